@@ -1,0 +1,62 @@
+"""The stock build: torch's own build.ninja, run by ninja."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from tracereplay.build.diagnostics import first_error
+from tracereplay.build.request import BuildOutcome, BuildRequest
+from tracereplay.build.toolchain import Toolchain
+from tracereplay.model.evidence import BuildError
+
+
+def prepare_environment(toolchain: Toolchain, request: BuildRequest, folder: Path) -> None:
+    """Make NVIDIA's wheels look like the rest of a full toolkit."""
+    os.environ["TORCH_CUDA_ARCH_LIST"] = request.arch_list
+    if not request.with_cuda:
+        return
+    # The wheels hold libcublas.so.13, but the linker looks for libcublas.so.
+    links = folder / ".libraries"
+    links.mkdir()
+    for library in toolchain.libraries:
+        link = links / (library.name.partition(".so.")[0] + ".so")
+        if not link.is_symlink():
+            link.symlink_to(library)
+    stubs = [toolchain.toolkit.home / "lib64/stubs"] if toolchain.toolkit else []
+    os.environ["LIBRARY_PATH"] = os.pathsep.join(map(str, [links, *stubs]))
+    os.environ["CPLUS_INCLUDE_PATH"] = os.pathsep.join(map(str, toolchain.include_folders))
+
+
+def build(request: BuildRequest, folder: Path) -> BuildOutcome:
+    """One file at a time and the binding file first, so that the first error is always the same."""
+    bindings = [
+        f"{Path(name).stem}.o" for name in request.sources if not name.endswith((".cu", ".cuh"))
+    ]
+    for targets in [*([target] for target in bindings), []]:
+        done = run(["ninja", "-j1", *targets], folder)
+        if done.returncode:
+            return failure(done.stdout, request)
+    return BuildOutcome(library=folder / f"{request.name}.so")
+
+
+def run(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+
+
+def failure(output: str, request: BuildRequest) -> BuildOutcome:
+    error = first_error(output, request.headers | request.sources)
+    lines = [
+        line for line in output.splitlines() if line.strip() and not line.startswith("ninja: ")
+    ]
+    last_words = lines[-1][-300:] if lines else "the build failed without a word"
+    return BuildOutcome(
+        error=error or BuildError(step="compile", message=last_words, log=output[-4000:])
+    )

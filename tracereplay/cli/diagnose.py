@@ -1,0 +1,74 @@
+"""`tracereplay diagnose`"""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracereplay.cli import console, flags
+from tracereplay.model.base import UsageError
+from tracereplay.model.options import DEFAULT_TIMEOUT_S, Attempts, Depth, Device
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSONL = "jsonl"
+    CSV = "csv"
+
+
+def diagnose(
+    context: typer.Context,
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Log files, and folders of them.")
+    ],
+    depth: flags.Depth = Depth.RUN,
+    attempts: flags.Attempts = Attempts.FINAL,
+    output_format: Annotated[
+        Format, typer.Option("--format", help="What goes to standard output.")
+    ] = Format.TABLE,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save the run in this folder.")
+    ] = None,
+    reference: flags.Reference = None,
+    problems: flags.Problems = None,
+    protocol: flags.Protocol = None,
+    precision: flags.Precision = None,
+    tolerance: flags.Tolerance = None,
+    device: flags.Device = Device.AUTO,
+    arch: flags.Arch = None,
+    jobs: flags.Jobs = None,
+    timeout: flags.Timeout = DEFAULT_TIMEOUT_S,
+    cache_dir: flags.CacheDir = None,
+    allow_uncontained: flags.AllowUncontained = False,
+) -> None:
+    """Read logs, replay their kernels, and print each trace's verdict and cause."""
+    from tracereplay import pipeline, store
+    from tracereplay.render import records
+    from tracereplay.render.progress import progress_bar
+    from tracereplay.render.summary import print_summary
+
+    options = flags.options_from(context)
+    if out:
+        store.check_target(out)
+    with progress_bar(console.errors()) as progress:
+        run = pipeline.diagnose_traces(
+            pipeline.read_traces(paths, options, progress), options, progress
+        )
+    try:
+        if out:
+            store.save(run, out)
+            console.inform(f"Saved the run in {out}.")
+    finally:
+        if output_format is Format.TABLE:
+            print_summary(run, console.output())
+        else:
+            (records.write_csv if output_format is Format.CSV else records.write_jsonl)(
+                run, sys.stdout
+            )
+    if run.machine and run.machine.containment == ():
+        console.inform("Submissions ran without containment.")
+    if not any(result.readable for result in run.results):
+        first = run.diagnoses[0]
+        raise UsageError(f"nothing could be read; {first.source}: {first.findings[0].message}")

@@ -1,0 +1,45 @@
+"""`tracereplay extract`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracereplay.cli import console, flags
+from tracereplay.model.base import UsageError
+from tracereplay.model.options import Attempts
+from tracereplay.render.text import counted, printable
+
+
+def extract(
+    context: typer.Context,
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Logs, folders of logs, or a saved run.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder per submission.")],
+    attempts: flags.Attempts = Attempts.FINAL,
+    reference: flags.Reference = None,
+    problems: flags.Problems = None,
+    protocol: flags.Protocol = None,
+    precision: flags.Precision = None,
+) -> None:
+    """Write each submission as a file, with its reference and a script that reproduces it."""
+    from tracereplay import pipeline, store
+    from tracereplay.extract import write_submissions
+
+    if len(paths) == 1 and store.is_saved_run(paths[0]):
+        details = list(store.load(paths[0]).details)
+    else:
+        details = pipeline.read_traces(paths, flags.options_from(context), pipeline.Silent())
+    written = 0
+    for folder in write_submissions(details, out):
+        print(printable(str(folder)))
+        written += 1
+    for detail in details:
+        for flaw in filter(None, (case.attempt.flaw for case in detail.cases)):
+            console.inform(
+                f"{detail.trace.source}: nothing to write for {detail.trace.id}: {flaw.message}"
+            )
+    if not any(detail.trace.readable for detail in details):
+        raise UsageError("nothing could be read")
+    console.inform(f"Wrote {counted(written, 'submission')} to {out}.")

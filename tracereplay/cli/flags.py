@@ -1,0 +1,110 @@
+"""The flags that several commands share. Each is named after its field in `Options`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracereplay.model import options
+
+_PROBLEM, _MACHINE = "The problem", "The machine"
+
+Depth = Annotated[
+    options.Depth,
+    typer.Option(help="static runs no code; build compiles; run goes as far as this machine can."),
+]
+Attempts = Annotated[
+    options.Attempts,
+    typer.Option(help="Each trace's final submission, or every call that carries code."),
+]
+Reference = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="The reference for every trace, in place of the log's.",
+        rich_help_panel=_PROBLEM,
+    ),
+]
+Problems = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="A folder of references, for logs that hold none.",
+        rich_help_panel=_PROBLEM,
+    ),
+]
+Protocol = Annotated[
+    options.Protocol | None,
+    typer.Option(
+        help="Whose evaluation rules to follow.",
+        show_default="the trace's own harness",
+        rich_help_panel=_PROBLEM,
+    ),
+]
+Precision = Annotated[
+    options.Precision | None,
+    typer.Option(
+        help="The dtype of inputs and weights.", show_default="the log's", rich_help_panel=_PROBLEM
+    ),
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(
+        help="atol and rtol.",
+        show_default="1e-4, or 1e-2 at half precision",
+        rich_help_panel=_PROBLEM,
+    ),
+]
+Device = Annotated[
+    options.Device,
+    typer.Option(help="cuda insists on a GPU; cpu uses none.", rich_help_panel=_MACHINE),
+]
+Arch = Annotated[
+    str | None,
+    typer.Option(
+        help="The GPU to build for, such as 8.0 or sm_90a.",
+        show_default="this GPU, else 9.0a",
+        rich_help_panel=_MACHINE,
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        help="Attempts replayed at a time.", show_default="one per core", rich_help_panel=_MACHINE
+    ),
+]
+Timeout = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS",
+        help="For loading, and for each call of a model; builds do not count.",
+        rich_help_panel=_MACHINE,
+    ),
+]
+CacheDir = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="Where builds are kept.",
+        show_default="~/.cache/tracereplay",
+        rich_help_panel=_MACHINE,
+    ),
+]
+AllowUncontained = Annotated[
+    bool,
+    typer.Option(
+        "--allow-uncontained",
+        help="Run submissions even where they cannot be contained.",
+        rich_help_panel=_MACHINE,
+    ),
+]
+
+
+def options_from(context: typer.Context) -> options.Options:
+    return options.Options.checked(
+        {
+            name: value
+            for name, value in context.params.items()
+            if name in options.Options.model_fields
+        }
+    )

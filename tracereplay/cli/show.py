@@ -1,0 +1,78 @@
+"""`tracereplay show`"""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracereplay.cli import console, flags
+from tracereplay.model.base import UsageError
+from tracereplay.model.options import DEFAULT_TIMEOUT_S, Attempts, Depth, Device
+from tracereplay.model.trace import Trace
+
+_NAMES_LISTED = 8
+
+
+def show(
+    context: typer.Context,
+    path: Annotated[Path, typer.Argument(help="A log, a folder of logs, or a saved run.")],
+    trace: Annotated[
+        str | None, typer.Argument(help="The trace's id, or part of it, where there are several.")
+    ] = None,
+    depth: flags.Depth = Depth.RUN,
+    attempts: flags.Attempts = Attempts.ALL,
+    reference: flags.Reference = None,
+    problems: flags.Problems = None,
+    protocol: flags.Protocol = None,
+    precision: flags.Precision = None,
+    tolerance: flags.Tolerance = None,
+    device: flags.Device = Device.AUTO,
+    arch: flags.Arch = None,
+    jobs: flags.Jobs = None,
+    timeout: flags.Timeout = DEFAULT_TIMEOUT_S,
+    cache_dir: flags.CacheDir = None,
+    allow_uncontained: flags.AllowUncontained = False,
+) -> None:
+    """Show one trace turn by turn, with each finding at its lines of code."""
+    from tracereplay import pipeline, store
+    from tracereplay.render.progress import progress_bar
+    from tracereplay.render.story import print_story
+
+    if store.is_saved_run(path):
+        run = store.load(path)
+        index = _choose([detail.trace for detail in run.details], trace, path)
+    else:
+        options = flags.options_from(context)
+        with progress_bar(console.errors()) as progress:
+            details = pipeline.read_traces([path], options, progress)
+            chosen = details[_choose([detail.trace for detail in details], trace, path)]
+            run, index = pipeline.diagnose_traces([chosen], options, progress), 0
+    print_story(run.results[index], run.details[index], console.output())
+    if not run.results[index].readable:
+        raise typer.Exit(console.WRONG_USE)
+
+
+def _choose(traces: Sequence[Trace], wanted: str | None, path: Path) -> int:
+    ids = [trace.id for trace in traces]
+    full = [f"{trace.source}:{trace.id}" for trace in traces]
+    fitting = [index for index in range(len(ids)) if wanted in (None, ids[index], full[index])]
+    for names in (ids, full):
+        fitting = fitting or [
+            index for index, name in enumerate(names) if wanted and wanted in name
+        ]
+    if len(fitting) == 1:
+        return fitting[0]
+    if not fitting:
+        close = get_close_matches(wanted or "", ids, n=_NAMES_LISTED) or ids
+        raise UsageError(f"{path} has no trace {wanted!r}; it has {_listed(close)}")
+    names = ids if len({ids[index] for index in fitting}) == len(fitting) else full
+    raise UsageError(
+        f"{len(fitting)} traces in {path} fit; name one of "
+        f"{_listed([names[index] for index in fitting])}"
+    )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_LISTED]) + (", …" if len(names) > _NAMES_LISTED else "")

@@ -1,0 +1,1 @@
+"""Reads logs into traces: one reader per format, chosen by content."""

@@ -1,0 +1,82 @@
+"""Finds the files under the given paths, and hands each to the reader that knows its content."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+from tracereplay.ingest import html_page, records, turn_log
+from tracereplay.ingest.document import Document, UnreadableError, damaged, load
+from tracereplay.model.base import UsageError, encodable
+from tracereplay.model.category import Category
+from tracereplay.model.trace import Trace
+
+
+class Reader(Protocol):
+    def recognises(self, document: Document) -> bool: ...
+    def read(self, document: Document) -> Iterator[Trace]: ...
+
+
+# The first that recognises a file reads it. A turn log can quote a record, but not the reverse.
+READERS: tuple[Reader, ...] = (html_page, turn_log, records)
+
+_COMPANIONS = {"__pycache__", "readme", "license", "licence"}
+
+
+def find_files(paths: Iterable[Path], skip: Callable[[Path], bool]) -> list[Path]:
+    """Every file once, in a stable order. A file that is named outright is never passed over."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises where it may not look
+            raise UsageError(f"{path}: no such file or folder")
+        for file in _walk(path, skip, {_real(path)}) if path.is_dir() else [path]:
+            found.setdefault(_real(file), file)
+    return list(found.values())
+
+
+def _walk(folder: Path, skip: Callable[[Path], bool], visited: set[Path]) -> Iterator[Path]:
+    try:
+        paths = sorted(folder.iterdir())
+        kept = [path for path in paths if not _is_companion(path) and not skip(_real(path))]
+    except OSError:
+        yield folder  # reading it reports the cause
+        return
+    for path in kept:
+        if not path.is_dir():
+            # A dangling link is reported; a pipe or a device would never end.
+            if path.is_file() or not path.exists():
+                yield path
+        elif _real(path) not in visited:
+            visited.add(_real(path))
+            yield from _walk(path, skip, visited)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _is_companion(path: Path) -> bool:
+    return path.name.startswith(".") or path.stem.lower() in _COMPANIONS
+
+
+def read_file(path: Path) -> list[Trace]:
+    """A file's traces. One that cannot be read gives a trace that says why."""
+    try:
+        document = load(path)
+        reader = next((reader for reader in READERS if reader.recognises(document)), None)
+        if reader is None:
+            raise UnreadableError(_describe_foreign(document))
+        return list(reader.read(document))
+    except UnreadableError as error:
+        return [
+            damaged(encodable(str(path)), encodable(path.stem), Category.UNREADABLE, str(error))
+        ]
+
+
+def _describe_foreign(document: Document) -> str:
+    start = document.text.lstrip()
+    if start.startswith("<"):
+        return "the file is markup, but no PopcornBench run page: it has no turns"
+    if start.startswith(("{", "[")):
+        return "the file looks like JSON, but no line of it is a record with kernel_code"
+    return "the file is no known log: it has no turn header and no record with kernel_code"

@@ -1,0 +1,202 @@
+"""What PopcornBench's pages and their text forms share: calls, results and the page's head."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from tracereplay.model.base import encodable
+from tracereplay.model.category import Category
+from tracereplay.model.options import Precision, Protocol
+from tracereplay.model.trace import Attempt, Flaw, ToolCall, ToolResult, Trace, Turn
+
+SUBMIT = "submit_kernel"
+_KERNEL_TOOLS = {
+    SUBMIT,
+    "compile_kernel",
+    "run_correctness",
+    "static_check",
+    "profile_kernel",
+    "disassemble_kernel",
+    "evaluate_ae_candidate",
+}
+_CLIP_MARK = re.compile(r"\n\.\.\. \(([\d,]+) more chars\)\s*\Z")
+_PROVIDER_FAILURE = re.compile(r"LLM call failed.*")
+_TITLE = re.compile(r"\bL(\d{1,9}) · problem (\d{1,9})")
+
+
+@dataclass
+class Page:
+    """The parts of one run's page, whichever form they were read from."""
+
+    title: str = ""
+    problem: str | None = None
+    outcome: str | None = None
+    facts: dict[str, str] = field(default_factory=dict)
+    """The head's labelled cells, such as `model` and `backend`."""
+    turns: list[Turn] = field(default_factory=list)
+    reference: str | None = None
+    final_kernel: str | None = None
+    cut: str | None = None
+    """Where the file stops, if that is before the run's end."""
+
+
+def read_call(tool: str, arguments: str) -> ToolCall:
+    flaw: Flaw | None
+    if not arguments.strip():
+        flaw = _truncated(f"the arguments of {tool} are not in the log; its section was closed")
+        return ToolCall(tool=tool, flaw=flaw if tool in _KERNEL_TOOLS else None)
+    try:
+        parsed = json.loads(arguments, strict=False)
+    except (ValueError, RecursionError) as error:
+        # The page prints arguments as JSON itself, and keeps what it could not parse under `_raw`.
+        if tool not in _KERNEL_TOOLS:
+            return ToolCall(tool=tool)
+        if not arguments.rstrip().endswith("}") or _CLIP_MARK.search(arguments):
+            return ToolCall(tool=tool, flaw=_truncated(f"the arguments of {tool} stop midway"))
+        return ToolCall(tool=tool, flaw=_bad_call(f"the arguments of {tool} are not JSON: {error}"))
+
+    code = parsed.get("kernel_code") if isinstance(parsed, dict) else None
+    if isinstance(code, str):
+        clip = _CLIP_MARK.search(code)
+        flaw = (
+            _truncated(f"the page left out the code's last {clip[1]} characters") if clip else None
+        )
+        return ToolCall(tool=tool, code=encodable(code), flaw=flaw)
+    if tool not in _KERNEL_TOOLS:
+        return ToolCall(tool=tool)
+    return ToolCall(tool=tool, flaw=_bad_call(_why_no_code(tool, parsed)))
+
+
+def _why_no_code(tool: str, arguments: object) -> str:
+    if not isinstance(arguments, dict):
+        return f"the arguments of {tool} are not a JSON object"
+    if "_raw" in arguments:
+        return f"the arguments of {tool} were not valid JSON"
+    if "kernel_code" in arguments:
+        return f"the kernel_code of {tool} is not a string"
+    given = encodable(", ".join(arguments)) or "no arguments"
+    return f"{tool} was called without kernel_code (it got {given})"
+
+
+def with_tools(turn: Turn, calls: Sequence[ToolCall], results: Iterable[ToolResult]) -> Turn:
+    """Pair each result with the first unanswered call of its tool."""
+    waiting: dict[str, list[int]] = {}
+    for index in reversed(range(len(calls))):
+        waiting.setdefault(calls[index].tool, []).append(index)
+    paired, unrequested = list(calls), []
+    for result in results:
+        if not waiting.get(result.tool):
+            unrequested.append(result)
+            continue
+        index = waiting[result.tool].pop()
+        flaw = calls[index].flaw
+        if result.text.startswith(("Unknown tool '", "Tool call arguments could not be parsed")):
+            is_attempt = calls[index].code is not None or flaw is not None
+            flaw = _bad_call(result.text.partition("\n")[0]) if is_attempt else None
+        paired[index] = calls[index].model_copy(update={"result": result, "flaw": flaw})
+    return turn.model_copy(
+        update={"calls": tuple(paired), "unrequested_results": tuple(unrequested)}
+    )
+
+
+def trace_of(page: Page, source: str, trace_id: str) -> Trace:
+    attempts = [
+        _attempt(turn, call) for turn in page.turns for call in turn.calls if _is_attempt(call)
+    ]
+    flaw = _truncated(f"the log stops {page.cut}") if page.cut else None
+    final = _final_index(page, attempts)
+    if final is not None:
+        attempts[final] = _as_final(attempts[final], page)
+    if final is None or attempts[final].tool != SUBMIT:
+        flaw = flaw or _why_unfinished(page, has_attempt=final is not None)
+
+    title = _TITLE.search(page.title)
+    precision = page.facts.get("backend", "").rpartition(" ")[2]
+    return Trace(
+        source=source,
+        id=trace_id,
+        model=page.facts.get("model"),
+        problem=page.problem.removesuffix(".py") if page.problem else None,
+        level=int(title[1]) if title else None,
+        problem_number=int(title[2]) if title else None,
+        protocol=Protocol.POPCORNBENCH,
+        precision=Precision(precision) if precision in set(Precision) else None,
+        outcome=page.outcome,
+        reference=page.reference,
+        turns=tuple(page.turns),
+        attempts=tuple(attempts),
+        flaw=flaw,
+    )
+
+
+def _is_attempt(call: ToolCall) -> bool:
+    return call.code is not None or call.flaw is not None
+
+
+def _attempt(turn: Turn, call: ToolCall) -> Attempt:
+    attempt = Attempt(turn=turn.number, tool=call.tool, code=call.code, flaw=call.flaw)
+    return _with_result(attempt, call.result) if call.result else attempt
+
+
+def _with_result(attempt: Attempt, result: ToolResult) -> Attempt:
+    # Past the call limit nothing was evaluated, so the harness has no word on the code.
+    judged = not result.text.startswith("Tool call limit reached")
+    recorded = ("pass" if result.ok else "fail") if judged else None
+    return attempt.model_copy(update={"recorded": recorded, "recorded_text": result.text})
+
+
+def _harness_submission(page: Page) -> ToolResult | None:
+    results = [result for turn in page.turns for result in turn.unrequested_results]
+    return next((result for result in reversed(results) if result.tool == SUBMIT), None)
+
+
+def _final_index(page: Page, attempts: list[Attempt]) -> int | None:
+    """The attempt that the run stands or falls by; None if the log does not reach it."""
+    latest_first = list(reversed(list(enumerate(attempts))))
+    if page.cut:
+        last_turn = page.turns[-1].number if page.turns else None
+        choices = [i for i, a in latest_first if a.tool == SUBMIT and a.turn == last_turn]
+    elif _harness_submission(page):
+        passed = [i for i, a in latest_first if a.recorded == "pass"]
+        choices = [i for i in passed if attempts[i].tool == "run_correctness"] + passed
+    else:
+        # A submit call that the harness could not read does not end the run.
+        choices = [i for i, a in latest_first if a.tool == SUBMIT and a.code is not None]
+        choices = [] if attempts and attempts[-1].tool == SUBMIT else choices
+    if not page.cut:
+        choices += [index for index, _ in latest_first]
+    return choices[0] if choices else None
+
+
+def _as_final(attempt: Attempt, page: Page) -> Attempt:
+    if result := _harness_submission(page):
+        attempt = _with_result(attempt, result)
+    is_clipped = attempt.flaw is not None and attempt.flaw.category is Category.TRUNCATED
+    if is_clipped and attempt.tool == SUBMIT and page.final_kernel:
+        attempt = attempt.model_copy(update={"code": page.final_kernel, "flaw": None})
+    return attempt.model_copy(update={"final": True})
+
+
+def _why_unfinished(page: Page, *, has_attempt: bool) -> Flaw | None:
+    last = page.turns[-1] if page.turns else Turn(number=0)
+    if failure := _PROVIDER_FAILURE.search(last.feedback):
+        return Flaw(category=Category.PROVIDER_ERROR, message=f"turn {last.number}: {failure[0]}")
+    if page.outcome == "in_progress":
+        return _truncated("the run was still in progress when this page was made")
+    if not last.final and page.outcome is None and not _harness_submission(page):
+        return _truncated(f"the log ends at turn {last.number}, which is not marked FINAL")
+    if has_attempt:
+        return None
+    message = f"none of the run's {len(page.turns)} turn(s) sends kernel code to a tool"
+    if any("ModelNew" in turn.message for turn in page.turns):
+        message += "; the code was written in the chat instead"
+    return Flaw(category=Category.NO_SUBMISSION, message=message)
+
+
+def _truncated(message: str) -> Flaw:
+    return Flaw(category=Category.TRUNCATED, message=message)
+
+
+def _bad_call(message: str) -> Flaw:
+    return Flaw(category=Category.BAD_CALL, message=message)

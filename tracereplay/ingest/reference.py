@@ -1,0 +1,101 @@
+"""Finds the reference that a trace's submissions are compared with."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from tracereplay.ingest.document import UnreadableError, load
+from tracereplay.model.base import UsageError
+from tracereplay.model.trace import Trace
+from tracereplay.source import indentation
+
+_DEFINES_MODEL = re.compile(
+    r"^\s*(class Model\b|Model\s*=|from .* import .*\bModel\b)", re.MULTILINE
+)
+_LEVEL_FOLDER = re.compile(r"level_?(\d+)", re.IGNORECASE)
+_NUMBERED_FILE = re.compile(r"(\d+)(?:_|$)")
+
+
+@dataclass(frozen=True)
+class Found:
+    source: str | None
+    note: str = ""
+    """Why there is none."""
+
+
+class References:
+    """`--reference` comes first, then the log's own copy, then the problems folder."""
+
+    def __init__(self, reference: Path | None, problems: Path | None) -> None:
+        self._given = _read_given(reference) if reference else None
+        self._problems = problems
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._by_number: dict[int, list[Path]] = defaultdict(list)
+        self._read = cache(_read_problem)
+        if problems and not problems.is_dir():
+            raise UsageError(f"--problems {problems}: no such folder")
+        for path in sorted(problems.rglob("*.py")) if problems else ():
+            self._by_name[path.stem.lower()].append(path)
+            if numbered := _NUMBERED_FILE.match(path.stem):
+                self._by_number[int(numbered[1])].append(path)
+                self._by_name[path.stem[numbered.end() :].lower()].append(path)
+
+    def find(self, trace: Trace) -> Found:
+        if self._given:
+            return Found(self._given)
+        note = "the log holds no reference"
+        if trace.reference and not _DEFINES_MODEL.search(trace.reference):
+            note = "the log's reference defines no Model"
+        elif trace.reference and not indentation.is_collapsed(trace.reference):
+            return Found(trace.reference)
+        elif trace.reference:
+            restored = indentation.restore(trace.reference)
+            if restored and restored.certain:
+                return Found(restored.code)
+            note = "the log's reference lost its indentation"
+        if self._problems is None:
+            return Found(None, note)
+        return self._look_up(trace, note)
+
+    def _look_up(self, trace: Trace, note: str) -> Found:
+        name = (trace.problem or trace.id).removesuffix(".py").lower()
+        paths = self._by_name.get(name)
+        # A number alone must not override a name that says it is another problem.
+        is_unnamed = trace.problem is None or re.fullmatch(r"(level_\d+_)?(problem_)?\d+", name)
+        if not paths and is_unnamed and trace.problem_number is not None:
+            paths = self._by_number.get(trace.problem_number)
+        fitting = [
+            path
+            for path in paths or ()
+            if trace.level is None or _level_of(path) in (None, trace.level)
+        ]
+        if not fitting:
+            return Found(None, f"{note}, and no file under {self._problems} fits {name!r}")
+        found = {self._read(path) for path in fitting}
+        if len(found) > 1:
+            return Found(None, f"several references fit {name!r}: {', '.join(map(str, fitting))}")
+        return found.pop()
+
+
+def _level_of(path: Path) -> int | None:
+    levels = (_LEVEL_FOLDER.fullmatch(part) for part in reversed(path.absolute().parts))
+    return next((int(level[1]) for level in levels if level), None)
+
+
+def _read_problem(path: Path) -> Found:
+    try:
+        source = load(path).text
+    except UnreadableError as error:
+        return Found(None, f"{path}: {error}")
+    if not _DEFINES_MODEL.search(source):
+        return Found(None, f"{path}: the file defines no class Model")
+    return Found(source)
+
+
+def _read_given(path: Path) -> str:
+    found = _read_problem(path)
+    if found.source is None:
+        raise UsageError(f"--reference {found.note}")
+    return found.source

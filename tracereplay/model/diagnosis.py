@@ -1,0 +1,106 @@
+"""What was concluded. These classes are the result record: their keys are a public interface."""
+
+from enum import StrEnum
+
+from tracereplay.model.base import Frozen
+from tracereplay.model.category import Category, Owner
+from tracereplay.model.evidence import Evidence
+from tracereplay.model.options import Precision, Protocol
+from tracereplay.model.submission import Submission
+from tracereplay.model.trace import Attempt, Recorded, Trace
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNVERIFIED = "unverified"
+
+
+class Basis(StrEnum):
+    STATIC = "static"
+    RECORDED = "recorded"
+    REPLAYED = "replayed"
+
+
+class Finding(Frozen):
+    category: Category
+    owner: Owner
+    basis: Basis
+    message: str
+    line: int | None = None
+    after_repair: bool = False
+
+    @classmethod
+    def of(
+        cls, category: Category, basis: Basis, message: str, line: int | None = None
+    ) -> "Finding":
+        return cls(category=category, owner=category.owner, basis=basis, message=message, line=line)
+
+
+class Repaired(Frozen):
+    repairs: tuple[Category, ...]
+    built: bool | None
+    matches_reference: bool | None
+    verdict: Verdict
+    category: Category | None
+
+
+class Diagnosis(Frozen):
+    source: str
+    trace: str
+    model: str | None
+    problem: str | None
+    turn: int | None
+    tool: str | None
+    final: bool
+    code_sha256: str | None
+    recorded: Recorded | None
+    verdict: Verdict
+    category: Category | None
+    owner: Owner | None
+    built: bool | None
+    matches_reference: bool | None
+    custom_launches: int | None
+    device: str | None
+    findings: tuple[Finding, ...]
+    """The primary cause comes first."""
+    repaired: Repaired | None
+
+
+class TraceResult(Frozen):
+    """What tables need of a trace; small enough to load by the ten thousand."""
+
+    source: str
+    trace: str
+    model: str | None
+    problem: str | None
+    level: int | None
+    outcome: str | None
+    readable: bool
+    turns: int
+    wall_s: float | None
+    tokens: int | None
+    diagnoses: tuple[Diagnosis, ...]
+
+
+class Case(Frozen):
+    """All that the rules are given about one attempt."""
+
+    attempt: Attempt
+    submission: Submission | None = None
+    """None where the attempt carries no whole code."""
+    reference: str | None = None
+    reference_note: str = ""
+    """Why there is no reference."""
+    protocol: Protocol = Protocol.STANDARD
+    precision: Precision | None = None
+    sees_reference: bool = True
+    """Whether the harness lets the submission see the reference's globals."""
+    evidence: Evidence | None = None
+
+
+class TraceDetail(Frozen):
+    """The bulky rest: the log itself, and a case for each of the result's diagnoses."""
+
+    trace: Trace
+    cases: tuple[Case, ...]

@@ -1,0 +1,150 @@
+"""What a replay observed, before anyone has judged it."""
+
+from enum import StrEnum
+from typing import Literal
+
+from tracereplay.model.base import Frozen
+from tracereplay.model.options import Precision, Protocol
+from tracereplay.model.trace import Flaw
+
+
+class Experiment(Frozen):
+    """All that a replay is asked; equal experiments are made once."""
+
+    code: str
+    reference: str | None
+    protocol: Protocol
+    precision: Precision | None
+    tolerance: float | None
+    sees_reference: bool
+    """Whether the reference's globals are visible to the submission."""
+
+
+class Stage(StrEnum):
+    LOAD = "load"
+    CONSTRUCT = "construct"
+    FORWARD = "forward"
+
+
+class Excerpt(Frozen):
+    """A line of generated source among its neighbours, by which to find it in the submission."""
+
+    lines: tuple[str, ...]
+    index: int
+
+
+class BuildError(Frozen):
+    step: Literal["configure", "compile", "link", "load"]
+    message: str
+    """The first real error, on one line."""
+    file: str | None = None
+    excerpt: Excerpt | None = None
+    in_binding: bool = False
+    """The error is in the module block, or about it."""
+    log: str = ""
+
+
+class Build(Frozen):
+    name: str
+    line: int | None = None
+    """Of the call in the submission."""
+    error: BuildError | None = None
+    obstacle: Flaw | None = None
+    """Why this machine could not try it."""
+    ahead: bool = False
+    """The call was not reached, since `forward` could not be run, and was made by us instead."""
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None and self.obstacle is None
+
+
+RaisedKind = Literal["plain", "build", "signature", "missing_model", "triton"]
+
+
+class Raised(Frozen):
+    """A Python exception."""
+
+    type: str
+    message: str
+    line: int | None = None
+    """The innermost line of the submission in its traceback."""
+    kind: RaisedKind = "plain"
+    excerpt: Excerpt | None = None
+
+
+DeathCause = Literal["signal", "exit", "timeout", "memory", "processes", "protocol"]
+
+
+class Death(Frozen):
+    """The process ended, or was ended, without an answer."""
+
+    cause: DeathCause
+    detail: str
+    line: int | None = None
+    compiling: bool = False
+    """It stood in a just-in-time compiler."""
+    output: str = ""
+
+
+class Refusal(Frozen):
+    """What a refused launch asked for, and what its kernel allows."""
+
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int
+    max_shared_bytes: int | None
+    max_threads: int | None
+
+
+class Launch(Frozen):
+    """Launches of one of the submission's own kernels that all ended alike."""
+
+    kernel: str
+    count: int
+    error: str | None = None
+    refusal: Refusal | None = None
+
+
+class Mismatch(Frozen):
+    """The first way in which one trial's output differs from the reference's."""
+
+    kind: Literal["shape", "dtype", "not_finite", "value"]
+    trial: int
+    description: str
+
+
+class Evidence(Frozen):
+    obstacle: Flaw | None = None
+    """Why the replay went no further, where the submission is not the reason."""
+    stage: Stage | None = None
+    """The last one begun."""
+    loaded: bool = False
+    builds: tuple[Build, ...] = ()
+    raised: Raised | None = None
+    swallowed: tuple[Raised, ...] = ()
+    """Exceptions that the submission's own handlers caught."""
+    death: Death | None = None
+    device: str | None = None
+    """Set once `forward` is called."""
+    launches: tuple[Launch, ...] | None = None
+    """During the calls of `forward`; None where they were not seen."""
+    trials_compared: int = 0
+    mismatch: Mismatch | None = None
+    matches: bool | None = None
+
+    @property
+    def accepted_launches(self) -> int | None:
+        if self.launches is None:
+            return None
+        return sum(launch.count for launch in self.launches if launch.error is None)
+
+    @property
+    def built(self) -> bool | None:
+        if any(build.error for build in self.builds) or (
+            self.raised and self.raised.kind == "triton"
+        ):
+            return False
+        if any(build.obstacle for build in self.builds):
+            return None
+        return True if self.builds or self.launches else None

@@ -1,0 +1,155 @@
+"""Read, inspect, replay, classify: from paths to a run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol as Interface
+
+from tracereplay.ingest.files import find_files, read_file
+from tracereplay.ingest.reference import Found, References
+from tracereplay.model.base import UsageError
+from tracereplay.model.diagnosis import Case, TraceDetail, TraceResult
+from tracereplay.model.evidence import Evidence, Experiment
+from tracereplay.model.machine import Machine
+from tracereplay.model.options import Attempts, Depth, Options, Protocol
+from tracereplay.model.trace import Attempt, Trace
+from tracereplay.rules.verdict import classify
+from tracereplay.run import Run
+from tracereplay.source.facts import inspect
+from tracereplay.source.prepare import prepare
+from tracereplay.store import is_saved_run
+
+
+class Progress(Interface):
+    def begin(self, activity: str, total: int) -> None: ...
+    def advance(self) -> None: ...
+
+
+class Silent:
+    def begin(self, activity: str, total: int) -> None:
+        pass
+
+    def advance(self) -> None:
+        pass
+
+
+def read_traces(paths: Sequence[Path], options: Options, progress: Progress) -> list[TraceDetail]:
+    """Every trace with its cases, not yet replayed."""
+    references = References(options.reference, options.problems)
+    not_logs = {
+        path.resolve() for path in (options.reference, options.problems, options.cache_dir) if path
+    }
+    files = find_files(paths, skip=lambda path: path in not_logs or is_saved_run(path))
+    if not files:
+        raise UsageError(f"no files to read in {', '.join(map(str, paths)) or 'the paths given'}")
+    progress.begin("Reading", len(files))
+    details = []
+    for file in files:
+        for trace in read_file(file):
+            found = references.find(trace)
+            cases = (_case(trace, attempt, found, options) for attempt in _chosen(trace, options))
+            details.append(TraceDetail(trace=trace, cases=tuple(cases)))
+        progress.advance()
+    return details
+
+
+def diagnose_traces(details: list[TraceDetail], options: Options, progress: Progress) -> Run:
+    machine = None
+    if options.depth is not Depth.STATIC:
+        experiments = {
+            each: None
+            for detail in details
+            for case in detail.cases
+            if (each := _experiment(case, options))
+        }
+        evidence, machine = _replay(list(experiments), options, progress)
+        details = [_with_evidence(detail, evidence, options) for detail in details]
+    return Run(options, machine, [_result(detail) for detail in details], lambda: details)
+
+
+def _chosen(trace: Trace, options: Options) -> list[Attempt]:
+    chosen = [each for each in trace.attempts if each.final or options.attempts is Attempts.ALL]
+    if not any(attempt.final for attempt in chosen):
+        # The call that the file stops in is reported once, as the trace's end.
+        last = (
+            chosen.pop()
+            if chosen and chosen[-1].code is None and not chosen[-1].recorded
+            else Attempt()
+        )
+        chosen.append(last.model_copy(update={"flaw": trace.flaw, "final": True}))
+    return chosen
+
+
+def _case(trace: Trace, attempt: Attempt, found: Found, options: Options) -> Case:
+    submission = (
+        prepare(attempt.code) if attempt.code is not None and attempt.flaw is None else None
+    )
+    protocol = options.protocol or trace.protocol
+    # Harnesses import Triton code from its own file, and compile_kernel loads no reference.
+    is_triton = bool(
+        submission and not submission.fault and inspect(submission.code).has_triton_kernel
+    )
+    only_compiles = protocol is Protocol.POPCORNBENCH and attempt.tool == "compile_kernel"
+    return Case(
+        attempt=attempt,
+        submission=submission,
+        reference=found.source,
+        reference_note=found.note,
+        protocol=protocol,
+        precision=options.precision or trace.precision,
+        sees_reference=not (is_triton or only_compiles),
+    )
+
+
+def _experiment(case: Case, options: Options) -> Experiment | None:
+    if case.submission is None or case.submission.fault:
+        return None
+    return Experiment(
+        code=case.submission.code,
+        reference=case.reference,
+        protocol=case.protocol,
+        precision=case.precision,
+        tolerance=options.tolerance,
+        sees_reference=case.sees_reference and case.reference is not None,
+    )
+
+
+def _replay(
+    experiments: list[Experiment], options: Options, progress: Progress
+) -> tuple[dict[Experiment, Evidence], Machine | None]:
+    # Imported late: a static run should not pay for numpy, or need Linux.
+    from tracereplay.replay.replayer import Replayer
+
+    with Replayer(options) as replayer:
+        progress.begin("Replaying", len(experiments))
+        return replayer.replay(experiments, progress.advance), replayer.machine
+
+
+def _with_evidence(
+    detail: TraceDetail, evidence: dict[Experiment, Evidence], options: Options
+) -> TraceDetail:
+    cases = [
+        case.model_copy(update={"evidence": evidence[experiment]})
+        if (experiment := _experiment(case, options))
+        else case
+        for case in detail.cases
+    ]
+    return TraceDetail(trace=detail.trace, cases=tuple(cases))
+
+
+def _result(detail: TraceDetail) -> TraceResult:
+    trace = detail.trace
+    times = [turn.wall_s for turn in trace.turns if turn.wall_s is not None]
+    tokens = [turn.tokens_total for turn in trace.turns if turn.tokens_total is not None]
+    return TraceResult(
+        source=trace.source,
+        trace=trace.id,
+        model=trace.model,
+        problem=trace.problem,
+        level=trace.level,
+        outcome=trace.outcome,
+        readable=trace.readable,
+        turns=len(trace.turns),
+        wall_s=round(sum(times), 3) if times else None,
+        tokens=sum(tokens) if tokens else None,
+        diagnoses=tuple(classify(trace, case) for case in detail.cases),
+    )

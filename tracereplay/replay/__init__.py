@@ -1,0 +1,1 @@
+"""Replays experiments in contained processes, and gives back evidence."""

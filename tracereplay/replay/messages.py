@@ -1,0 +1,122 @@
+"""What the main process and its workers say to each other."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from tracereplay.build.request import BuildRequest
+from tracereplay.build.toolchain import Toolchain
+from tracereplay.model.base import Frozen
+from tracereplay.model.evidence import BuildError, Experiment, Launch, Raised
+from tracereplay.model.options import Precision, Protocol
+from tracereplay.model.trace import Flaw
+from tracereplay.sandbox.policy import Policy
+
+TRIALS = 5
+OUTPUT_FILE = "output.bin"
+HANDOVER_FILE = "handover.pt"
+SUBMISSION_FILE = "submission.py"
+
+
+class Spawn(Frozen):
+    policy: Policy
+    environment: dict[str, str]
+
+
+class Problem(Frozen):
+    """All that decides the reference's answers."""
+
+    reference: str
+    protocol: Protocol
+    precision: Precision | None
+
+
+class BuildJob(Frozen):
+    job: Literal["build"] = "build"
+    request: BuildRequest
+    toolchain: Toolchain
+
+
+class ReferenceJob(Frozen):
+    job: Literal["reference"] = "reference"
+    problem: Problem
+    device: Literal["cuda", "cpu"]
+
+
+class Recorder(Frozen):
+    library: Path
+    cupti: Path
+
+
+class CandidateJob(Frozen):
+    job: Literal["candidate"] = "candidate"
+    experiment: Experiment
+    device: Literal["cuda", "cpu"] | None
+    """Where `forward` runs. With None, the submission is only loaded, built and constructed."""
+    arch: str
+    recorder: Recorder | None
+    builds: Path
+    """The folder that built libraries come from."""
+    inbox: Path
+
+
+Job = Annotated[BuildJob | ReferenceJob | CandidateJob, Field(discriminator="job")]
+JOB: TypeAdapter[Job] = TypeAdapter(Job)
+
+
+class Step(Frozen):
+    action: Literal["prepare", "load", "construct", "forward", "build_ahead"]
+    trial: int = 0
+
+
+class Leaf(Frozen):
+    """One tensor of an output. Their bytes follow each other in a file."""
+
+    path: str
+    """Such as `output[1]`."""
+    shape: tuple[int, ...]
+    dtype: str
+    stored_as: (
+        Literal[
+            "bool",
+            "uint8",
+            "int8",
+            "int16",
+            "int32",
+            "int64",
+            "float16",
+            "float32",
+            "float64",
+            "complex64",
+            "complex128",
+        ]
+        | None
+    )
+    """None for a value that is no tensor or number."""
+
+
+class StepDone(Frozen):
+    reply: Literal["done"] = "done"
+    raised: Raised | None = None
+    obstacle: Flaw | None = None
+    swallowed: tuple[Raised, ...] = ()
+    launches: tuple[Launch, ...] | None = None
+    leaves: tuple[Leaf, ...] = ()
+
+
+class BuildWanted(Frozen):
+    reply: Literal["build"] = "build"
+    request: BuildRequest
+    line: int | None
+
+
+class BuildUnusable(Frozen):
+    """The library last built could not be loaded."""
+
+    reply: Literal["unusable"] = "unusable"
+    error: BuildError
+
+
+Reply = Annotated[StepDone | BuildWanted | BuildUnusable, Field(discriminator="reply")]
+REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)

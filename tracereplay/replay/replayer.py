@@ -1,0 +1,155 @@
+"""Replays a batch of experiments, as many at a time as the machine can take."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import nullcontext
+from typing import Self
+
+from tracereplay.build.cache import Cache
+from tracereplay.build.toolchain import DEFAULT_ARCH, discover, parse_arch, supports
+from tracereplay.model.base import UsageError
+from tracereplay.model.category import Category
+from tracereplay.model.evidence import Evidence, Experiment
+from tracereplay.model.machine import Machine
+from tracereplay.model.options import Depth, Device, Options
+from tracereplay.model.trace import Flaw
+from tracereplay.replay.answers import AnswerBook, problem_of
+from tracereplay.replay.builder import BUILDS, Builder, cores
+from tracereplay.replay.gpus import Gpu, GpuPool, find_gpus, why_unusable
+from tracereplay.replay.launcher import Launcher, ServerError, remove_folder
+from tracereplay.replay.messages import CandidateJob, Problem
+from tracereplay.replay.session import Services, Session
+
+
+class Replayer:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._toolchain = discover()
+        self._gpus, self._why_not_run = self._choose_gpus()
+        self._arch = self._choose_arch()
+        self._pool = GpuPool(self._gpus) if self._why_not_run is None else None
+        self._cache = Cache(options.cache_dir)
+        self._builds = self._cache.shelf(BUILDS)
+        self._launcher = Launcher(self._toolchain, allow_uncontained=options.allow_uncontained)
+        self._builder = Builder(self._launcher, self._toolchain, self._cache)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._launcher.close()
+
+    @property
+    def machine(self) -> Machine:
+        tools, layers = self._toolchain, self._launcher.layers
+        return Machine(
+            torch=tools.torch.version if tools.torch else None,
+            nvcc=tools.toolkit.version if tools.toolkit else None,
+            cxx=tools.cxx.version if tools.cxx else None,
+            arch=self._arch,
+            gpus=tuple(gpu.name for gpu in self._gpus) if self._pool else (),
+            containment=None if layers is None else tuple(map(str, layers)),
+        )
+
+    def replay(
+        self, experiments: Iterable[Experiment], on_done: Callable[[], object]
+    ) -> dict[Experiment, Evidence]:
+        # One problem's attempts run together, so that its answers need not stay on disk for long.
+        by_problem: dict[Problem | None, list[Experiment]] = {}
+        for experiment in experiments:
+            by_problem.setdefault(problem_of(experiment), []).append(experiment)
+        ordered = [experiment for group in by_problem.values() for experiment in group]
+        answer_book = AnswerBook(self._launcher, ordered, self._options.timeout)
+        services = Services(self._builder, answer_book, self._options.timeout)
+        pool = ThreadPoolExecutor(self._options.jobs or cores())
+        try:
+            futures = {pool.submit(self._replay, each, services): each for each in ordered}
+            for future in as_completed(futures):
+                future.result()
+                on_done()
+            return {experiment: future.result() for future, experiment in futures.items()}
+        except BaseException:
+            self._launcher.cancel()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _replay(self, experiment: Experiment, services: Services) -> Evidence:
+        try:
+            evidence, wants_room = self._run_session(experiment, services, alone=False)
+            if wants_room and self._pool:
+                evidence, _ = self._run_session(experiment, services, alone=True)
+        except ServerError as error:
+            return _obstacle(Category.MISSING_TOOL, f"torch could not be started: {error}")
+        except OSError as error:
+            return _obstacle(
+                Category.UNSUPPORTED, f"this machine failed during the replay: {error}"
+            )
+        finally:
+            services.answer_book.done_with(experiment)
+        stopped = evidence.raised or evidence.death
+        wanted_gpu = evidence.obstacle is None or evidence.obstacle.category is Category.NO_GPU
+        if self._why_not_run and wanted_gpu and not stopped:
+            reached = (
+                "it builds" if evidence.built else "it loads" if evidence.loaded else "it parses"
+            )
+            message = f"{reached}, but was not run: {self._why_not_run.message}"
+            obstacle = Flaw(category=self._why_not_run.category, message=message)
+            return evidence.model_copy(update={"obstacle": obstacle})
+        return evidence
+
+    def _run_session(
+        self, experiment: Experiment, services: Services, *, alone: bool
+    ) -> tuple[Evidence, bool]:
+        recorder = self._builder.recorder() if self._pool else None
+        job = CandidateJob(
+            experiment=experiment,
+            device="cuda" if self._pool else None,
+            arch=self._arch,
+            recorder=recorder,
+            builds=self._builds,
+            inbox=self._launcher.new_folder(),
+        )
+        readable = [job.builds, job.inbox, *([recorder.library] if recorder else [])]
+        try:
+            with (
+                self._pool.lease(alone=alone) if self._pool else nullcontext() as lease,
+                self._launcher.worker(
+                    job, readable=readable, gpu=lease.gpu.id if lease else None
+                ) as worker,
+            ):
+                session = Session(job, worker, services, lease)
+                return session.run(), session.wants_room
+        finally:
+            remove_folder(job.inbox)
+
+    def _choose_gpus(self) -> tuple[list[Gpu], Flaw | None]:
+        """The GPUs like the first, since all run the same builds, and why none will be used."""
+        if self._options.device is Device.CPU:
+            return [], Flaw(category=Category.NO_GPU, message="--device cpu rules out the GPU")
+        found = find_gpus()
+        reason = why_unusable(found, self._toolchain)
+        if reason and self._options.device is Device.CUDA:
+            raise UsageError(f"--device cuda: {reason.message}")
+        if self._options.depth is Depth.BUILD:
+            reason = Flaw(
+                category=Category.NOT_REPLAYED, message="--depth build stops before the run"
+            )
+        return [gpu for gpu in found if gpu.name == found[0].name], reason
+
+    def _choose_arch(self) -> str:
+        if self._options.arch is None:
+            arch = self._gpus[0].arch if self._gpus else DEFAULT_ARCH
+            # Hopper's own instructions need the suffix, and all else builds with it too.
+            return arch + "a" if arch == "9.0" else arch
+        arch = parse_arch(self._options.arch)
+        toolkit = self._toolchain.toolkit
+        if toolkit and not supports(toolkit, arch):
+            raise UsageError(
+                f"--arch {self._options.arch}: nvcc {toolkit.version} cannot build for it"
+            )
+        return arch
+
+
+def _obstacle(category: Category, message: str) -> Evidence:
+    return Evidence(obstacle=Flaw(category=category, message=message))

@@ -1,0 +1,1 @@
+"""Pure functions from an attempt and its evidence to findings and a verdict."""

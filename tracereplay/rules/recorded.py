@@ -1,0 +1,109 @@
+"""The cause that a harness's own message points to. It explains, and never proves."""
+
+import re
+
+from tracereplay.build.diagnostics import first_error
+from tracereplay.build.obstacles import obstacle_in
+from tracereplay.model.category import Category
+from tracereplay.model.diagnosis import Basis, Finding
+from tracereplay.model.evidence import BuildError, Raised
+from tracereplay.model.trace import Attempt
+from tracereplay.rules import build
+from tracereplay.source.errors import gpu_fault, obstacle_behind
+
+_MESSAGE_CHARACTERS = 300
+_SEARCHED_CHARACTERS = 100_000
+
+# The first that matches decides, so the harness's own faults come before the agent's.
+_HARNESS_MESSAGES = {
+    Category.HARNESS_TIMEOUT: r"timed out|did not respond within|_WorkItemTimeout",
+    Category.BUILD_LOCK: r"lock contention",
+    Category.PROVIDER_ERROR: r"^LLM call failed",
+    Category.HARNESS_ERROR: (
+        r"enqueue error|produced no result file|could not parse (torchrun result|worker JSON)"
+        r"|init_process_group failed|missing stress ref|not found in PATH|package not installed"
+        r"|no per_rank metrics|missing ranks=|cannot unpack non-iterable NoneType"
+        r"|worker exited with code"
+    ),
+    Category.BAD_CALL: (
+        r"could not be parsed as JSON|^Unknown tool '|missing .*'kernel_code'"
+        r"|KeyError: 'kernel_code'"
+    ),
+}
+_AGENT_MESSAGES = {
+    Category.MISSING_MODEL: r"has no attribute 'ModelNew'",
+    Category.SYNTAX_ERROR: (
+        r"Syntax error in custom|or syntax error prevented|\b(Syntax" r"|Indentation)Error\b"
+    ),
+    Category.SIGNATURE_MISMATCH: r"\b(__init__|forward)\(\) (missing|takes|got)",
+    Category.SHAPE_MISMATCH: r"[Ss]hape mismatch",
+    Category.NOT_FINITE: r"max_difference:.*\b(nan|inf)\b",
+    Category.COMPILE_ERROR: (
+        r"Error building extension|CompilationError" r"|\.so: cannot open shared object"
+    ),
+    Category.EXCEPTION: r"^runtime_error:|\b\w+(Error|Exception): ",
+    Category.VALUE_MISMATCH: (
+        r"max_difference:|Output mismatch|did not all match" r"|correctness check did not pass"
+    ),
+}
+_LOAD_ERROR = re.compile(
+    r"undefined symbol: \w+|dynamic module does not define module export function"
+    r"|version `\w+[\d.]+' not found"
+)
+
+
+def explain_recorded(attempt: Attempt, code: str) -> Finding | None:
+    if attempt.recorded != "fail" or not attempt.recorded_text:
+        return None
+    text = attempt.recorded_text[:_SEARCHED_CHARACTERS]
+    explanation = (
+        _build_error(text, code)
+        or _matching(_HARNESS_MESSAGES, text)
+        or _exception(text)
+        or _matching(_AGENT_MESSAGES, text)
+    )
+    if explanation is None:
+        return None
+    category, message, line = explanation
+    return Finding.of(
+        category, Basis.RECORDED, f"the log says: {message[:_MESSAGE_CHARACTERS]}", line
+    )
+
+
+Explanation = tuple[Category, str, int | None]
+
+
+def _matching(patterns: dict[Category, str], text: str) -> Explanation | None:
+    # The body says more than the first line, so it is searched first.
+    first, *body = (line[:2000] for line in text.split("\n"))
+    for category, pattern in patterns.items():
+        if line := next((line for line in (*body, first) if re.search(pattern, line)), None):
+            return category, line.strip(), None
+    return None
+
+
+def _build_error(text: str, code: str) -> Explanation | None:
+    error = first_error(text, {}) if "Error building extension" in text else None
+    if error is None and (load_error := _LOAD_ERROR.search(text)):
+        error = BuildError(
+            step="load", message=load_error[0], in_binding="export function" in load_error[0]
+        )
+    if error is None:
+        return None
+    # What that machine lacked is its harness's fault, not this machine's.
+    obstacle = obstacle_in(error)
+    if obstacle and obstacle.category is Category.MISSING_TOOL:
+        return Category.HARNESS_ERROR, error.message, None
+    return build.explain(error, code)
+
+
+def _exception(text: str) -> Explanation | None:
+    for line in text.split("\n"):
+        if category := gpu_fault(line):
+            return category, line.strip(), None
+        lacked = obstacle_behind(Raised(type="error", message=line)) or obstacle_in(
+            BuildError(step="compile", message=line)
+        )
+        if lacked and (lacked.category is Category.MISSING_TOOL or "No space left" in line):
+            return Category.HARNESS_ERROR, line.strip(), None
+    return None

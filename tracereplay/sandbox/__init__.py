@@ -1,0 +1,1 @@
+"""Containment for processes that run untrusted code."""

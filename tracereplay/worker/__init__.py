@@ -1,0 +1,1 @@
+"""Runs in child processes. It is the only code that imports torch or a submission."""

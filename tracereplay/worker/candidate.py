@@ -1,0 +1,184 @@
+"""A candidate job: loads one submission and runs it, a step at a time as the main process asks."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tracereplay.model.category import Category
+from tracereplay.model.evidence import Raised
+from tracereplay.model.options import Protocol
+from tracereplay.model.trace import Flaw
+from tracereplay.replay.answers import problem_of
+from tracereplay.replay.channel import Channel
+from tracereplay.replay.messages import SUBMISSION_FILE, CandidateJob, Step, StepDone
+from tracereplay.source.errors import obstacle_behind
+from tracereplay.worker import handover
+from tracereplay.worker.build_ahead import build_ahead
+from tracereplay.worker.extensions import intercept_builds
+from tracereplay.worker.launches import LaunchRecorder
+from tracereplay.worker.loading import NamedFaultError, describe, load_module
+from tracereplay.worker.no_gpu import AbsentGpu
+from tracereplay.worker.outputs import write_output
+from tracereplay.worker.problem import LoadedProblem
+
+_MOST_SWALLOWED = 8
+
+
+def serve(job: CandidateJob, channel: Channel) -> None:
+    candidate = _Candidate(job, channel)
+    while True:
+        channel.send(candidate.take(Step.model_validate_json(channel.receive())))
+
+
+class _Candidate:
+    def __init__(self, job: CandidateJob, channel: Channel) -> None:
+        self._job, self._experiment = job, job.experiment
+        self._scratch = Path.cwd()
+        self._absent_gpu = AbsentGpu(job.arch) if job.device is None else None
+        self._recorder = LaunchRecorder.start(job, self._scratch)
+        self._problem: LoadedProblem | None = None
+        self._model_class: Any = None
+        self._model: Any = None
+        self._swallowed: dict[Raised, None] = {}
+        intercept_builds(channel, job.arch, self._scratch)
+
+    def take(self, step: Step) -> StepDone:
+        actions: dict[str, Callable[[], StepDone | None]] = {
+            "prepare": self._prepare,
+            "load": self._load,
+            "construct": self._construct,
+            "forward": lambda: self._forward(step.trial),
+            "build_ahead": lambda: build_ahead(
+                self._experiment.code, sys.modules[Path(SUBMISSION_FILE).stem]
+            ),
+        }
+        try:
+            done = actions[step.action]() or StepDone()
+        except BaseException as error:  # noqa: BLE001 - a submission can raise anything, exits too
+            done = self._explain(error, is_problems=step.action == "prepare")
+        if self._absent_gpu and self._absent_gpu.was_needed:
+            done = StepDone(obstacle=Flaw(category=Category.NO_GPU, message="the code needs a GPU"))
+        launches = self._recorder.drain() if self._recorder else None
+        return done.model_copy(
+            update={
+                "swallowed": tuple(self._swallowed),
+                "launches": launches if step.action == "forward" else None,
+            }
+        )
+
+    def _explain(self, error: BaseException, *, is_problems: bool) -> StepDone:
+        raised = describe(error)
+        if self._absent_gpu:
+            self._absent_gpu.notice(error)
+        if not is_problems and not isinstance(error, _ProblemError):
+            return StepDone(raised=raised)
+        raised = (
+            describe(error.__cause__)
+            if isinstance(error, _ProblemError) and error.__cause__
+            else raised
+        )
+        broken = Flaw(
+            category=Category.PROBLEM_BROKEN,
+            message=f"the reference raised {raised.type}: {raised.message}",
+        )
+        return StepDone(obstacle=obstacle_behind(raised) or broken)
+
+    def _on_handler(self) -> None:
+        error = sys.exception()
+        if error is not None and len(self._swallowed) < _MOST_SWALLOWED:
+            self._swallowed[describe(error)] = None
+
+    def _prepare(self) -> None:
+        sys.path.insert(0, str(self._scratch))
+        if problem := problem_of(self._experiment):
+            self._problem = LoadedProblem(problem, self._job.device or "cpu")
+
+    def _load(self) -> None:
+        visible = self._problem.globals if self._problem and self._experiment.sees_reference else {}
+        visible = {name: value for name, value in visible.items() if name != "ModelNew"}
+        module = load_module(
+            self._scratch / SUBMISSION_FILE, self._experiment.code, visible, self._on_handler
+        )
+        self._model_class = vars(module).get("ModelNew")
+        if self._model_class is None:
+            raise NamedFaultError(
+                "missing_model", "no ModelNew is defined once the code has loaded"
+            )
+
+    def _construct(self) -> None:
+        assert self._problem
+        try:
+            arguments = self._problem.init_inputs()
+        except Exception as error:
+            raise _ProblemError from error
+        try:
+            self._model = self._problem.construct(self._model_class, arguments)
+        except TypeError:
+            _check_call(self._model_class, "ModelNew()", "get_init_inputs", len(arguments))
+            raise
+        self._problem.synchronize()
+        if self._job.device is None and (count := self._count_inputs()) is not None:
+            _check_forward(self._model, count)
+
+    def _count_inputs(self) -> int | None:
+        """Without making them: they can be gigabytes."""
+        assert self._problem
+        try:
+            with torch.device("meta"):
+                return len(self._problem.globals["get_inputs"]())
+        except Exception:  # noqa: BLE001 - not every get_inputs works on tensors without data
+            return None
+
+    def _forward(self, trial: int) -> StepDone:
+        assert self._problem
+        inputs = self._problem.inputs(trial)
+        self._problem.seed_forward(trial)
+        if self._experiment.protocol is Protocol.KERNELBENCH:
+            handover.restore(inputs, self._job.inbox)
+        try:
+            output = self._problem.forward(self._model, inputs)
+        except (TypeError, NotImplementedError):
+            _check_forward(self._model, len(inputs))
+            raise
+        return StepDone(leaves=write_output(output, self._scratch))
+
+
+class _ProblemError(Exception):
+    """The problem's own code raised the cause."""
+
+
+def _check_forward(model: Any, count: int) -> None:
+    if (
+        not isinstance(model, torch.nn.Module)
+        or type(model).__call__ is not torch.nn.Module.__call__
+    ):
+        return
+    if getattr(model.forward, "__name__", "") == "_forward_unimplemented":
+        raise NamedFaultError("signature", "ModelNew has no forward method")
+    if not model._forward_pre_hooks:
+        _check_call(model.forward, "forward()", "get_inputs", count)
+
+
+def _check_call(function: Any, label: str, maker: str, count: int) -> None:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (ValueError, TypeError):
+        return
+    target = (
+        inspect.getattr_static(function, "__init__") if isinstance(function, type) else function
+    )
+    if target is torch.nn.Module.__init__:
+        signature = inspect.Signature()
+    try:
+        signature.bind(*range(count))
+    except TypeError as error:
+        code = getattr(target, "__code__", None)
+        line = (
+            code.co_firstlineno if code and Path(code.co_filename).name == SUBMISSION_FILE else None
+        )
+        message = f"{label} cannot take the {count} argument(s) of the problem's {maker}(): {error}"
+        raise NamedFaultError("signature", message, line) from error

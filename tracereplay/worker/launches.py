@@ -1,0 +1,117 @@
+"""Reads launch_recorder.cpp's records, and keeps the launches that are the submission's own."""
+
+import ctypes
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from tracereplay.model.evidence import Launch, Refusal
+from tracereplay.replay.messages import CandidateJob
+from tracereplay.source.cpp import IDENTIFIER
+from tracereplay.source.errors import KERNEL_TOOLKITS
+from tracereplay.source.facts import inspect
+
+_TORCH_FOLDER = Path(torch.__file__).parent.resolve()
+_MADE_BY_TORCH_COMPILE = re.compile(r"triton_(poi|red|per|tem|for|spl|unk|mm)_")
+
+
+class LaunchRecorder:
+    def __init__(self, library: ctypes.CDLL, job: CandidateJob, scratch: Path) -> None:
+        self._library = library
+        self._own_folders = (job.builds, scratch, Path("/tmp"))
+        self._triton_folder = Path(os.environ["TRITON_CACHE_DIR"])
+        facts = inspect(job.experiment.code)
+        self._defined = {kernel.name for kernel in facts.kernels}
+        self._words = set(IDENTIFIER.findall(job.experiment.code))
+        # These name their kernels as they please. Triton and CuPy keep the author's name.
+        self._uses_renaming_toolkit = bool(facts.imports & KERNEL_TOOLKITS - {"triton", "cupy"})
+
+    @classmethod
+    def start(cls, job: CandidateJob, scratch: Path) -> Self | None:
+        if job.recorder is None:
+            return None
+        library = ctypes.CDLL(str(job.recorder.library))
+        library.drain_launches.restype = ctypes.c_char_p
+        return (
+            None
+            if library.start_recording(os.fsencode(job.recorder.cupti))
+            else cls(library, job, scratch)
+        )
+
+    def drain(self) -> tuple[Launch, ...]:
+        counts: Counter[tuple[str, int, tuple[int, ...]]] = Counter()
+        for line in self._library.drain_launches().decode(errors="replace").splitlines():
+            count, symbol, caller, status, *request = line.split("\t")
+            if self._is_own(symbol, Path(caller)):
+                counts[kernel_name(symbol), int(status), tuple(map(int, request))] += int(count)
+        return tuple(
+            Launch(kernel=kernel, count=count, error=_error_text(status), refusal=_refusal(request))
+            for (kernel, status, request), count in counts.items()
+        )
+
+    def _is_own(self, symbol: str, caller: Path) -> bool:
+        name = kernel_name(symbol)
+        if caller.resolve().is_relative_to(_TORCH_FOLDER):
+            # Torch launches a submission's Triton kernel itself under torch.compile.
+            return name == symbol and re.sub(r"_\d+$", "", name) in self._defined
+        is_installed = "site-packages" in caller.parts or "dist-packages" in caller.parts
+        is_launcher = (
+            is_installed or caller.is_relative_to(self._triton_folder) or "triton" in caller.name
+        )
+        if not is_launcher and any(map(caller.is_relative_to, self._own_folders)):
+            return True
+        if _MADE_BY_TORCH_COMPILE.match(name) and name not in self._defined:
+            return False
+        return name in self._words or self._uses_renaming_toolkit
+
+
+def kernel_name(symbol: str) -> str:
+    """The function's own name, without namespaces or arguments: `_ZN2ns4copyEPf` gives `copy`."""
+    mangled = re.match(r"_Z(N?)L?", symbol)
+    if mangled is None:
+        return symbol
+    name, at = symbol, mangled.end()
+    while part := re.match(r"L?(\d+)", symbol[at:]):
+        start = at + part.end()
+        at = start + int(part[1])
+        name = symbol[start:at]
+        if not mangled[1]:
+            break
+    return name
+
+
+def _error_text(status: int) -> str | None:
+    if not status:
+        return None
+    describe = ctypes.CDLL(
+        f"libcudart.so.{str(torch.version.cuda).partition('.')[0]}"
+    ).cudaGetErrorString
+    describe.restype = ctypes.c_char_p
+    return str(describe(status).decode())
+
+
+def _refusal(request: tuple[int, ...]) -> Refusal | None:
+    if not request:
+        return None
+    (
+        grid_x,
+        grid_y,
+        grid_z,
+        block_x,
+        block_y,
+        block_z,
+        shared_bytes,
+        max_shared_bytes,
+        max_threads,
+    ) = request
+    return Refusal(
+        grid=(grid_x, grid_y, grid_z),
+        block=(block_x, block_y, block_z),
+        shared_bytes=shared_bytes,
+        max_shared_bytes=None if max_shared_bytes < 0 else max_shared_bytes,
+        max_threads=None if max_threads < 0 else max_threads,
+    )

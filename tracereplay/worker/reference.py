@@ -1,0 +1,37 @@
+"""A reference job: the problem's own model, in a process that never loads a submission."""
+
+from pathlib import Path
+
+from tracereplay.model.options import Protocol
+from tracereplay.replay.channel import Channel
+from tracereplay.replay.messages import ReferenceJob, Step, StepDone
+from tracereplay.worker import handover
+from tracereplay.worker.loading import describe
+from tracereplay.worker.outputs import write_output
+from tracereplay.worker.problem import LoadedProblem
+
+
+def serve(job: ReferenceJob, channel: Channel) -> None:
+    scratch = Path.cwd()
+    try:
+        channel.receive()
+        problem = LoadedProblem(job.problem, job.device)
+        model = problem.construct(problem.globals["Model"], problem.init_inputs())
+        channel.send(StepDone())
+        while True:
+            trial = Step.model_validate_json(channel.receive()).trial
+            channel.send(_run_trial(job, problem, model, trial, scratch))
+    except Exception as error:  # noqa: BLE001 - whatever the reference raises is the answer
+        channel.send(StepDone(raised=describe(error)))
+
+
+def _run_trial(
+    job: ReferenceJob, problem: LoadedProblem, model: object, trial: int, scratch: Path
+) -> StepDone:
+    inputs = problem.inputs(trial)
+    versions = handover.versions(inputs)
+    problem.seed_forward(trial)
+    output = problem.forward(model, inputs)
+    if job.problem.protocol is Protocol.KERNELBENCH:
+        handover.save(inputs, versions, job.device, scratch)
+    return StepDone(leaves=write_output(output, scratch))
