@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tracereplay import pipeline, store
 from tracereplay.model.options import DEFAULT_TIMEOUT_S, Options
+from tracereplay.model.progress import Progress
 from tracereplay.run import Run
 
 PathLike = str | os.PathLike[str]
@@ -23,9 +24,11 @@ def diagnose(
     precision: str | None = None,
     tolerance: float | None = None,
     arch: str | None = None,
+    build: str = "fast",
     jobs: int | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
     cache_dir: PathLike | None = None,
+    fresh: bool = False,
     allow_uncontained: bool = False,
     out: PathLike | None = None,
 ) -> Run:
@@ -42,7 +45,7 @@ def diagnose(
     folder = None if out is None else Path(out)
     if folder:
         store.check_target(folder)
-    progress = pipeline.Silent()
+    progress = Progress()
     run = pipeline.diagnose_traces(
         pipeline.read_traces(listed, options, progress), options, progress
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol as Interface
 
 from tracereplay.ingest.files import find_files, read_file
 from tracereplay.ingest.reference import Found, References
@@ -11,25 +10,13 @@ from tracereplay.model.diagnosis import Case, TraceDetail, TraceResult
 from tracereplay.model.evidence import Evidence, Experiment
 from tracereplay.model.machine import Machine
 from tracereplay.model.options import Attempts, Depth, Options, Protocol
+from tracereplay.model.progress import Progress
 from tracereplay.model.trace import Attempt, Trace
 from tracereplay.rules.verdict import classify
 from tracereplay.run import Run
 from tracereplay.source.facts import inspect
 from tracereplay.source.prepare import prepare
 from tracereplay.store import is_saved_run
-
-
-class Progress(Interface):
-    def begin(self, activity: str, total: int) -> None: ...
-    def advance(self) -> None: ...
-
-
-class Silent:
-    def begin(self, activity: str, total: int) -> None:
-        pass
-
-    def advance(self) -> None:
-        pass
 
 
 def read_traces(paths: Sequence[Path], options: Options, progress: Progress) -> list[TraceDetail]:
@@ -41,14 +28,16 @@ def read_traces(paths: Sequence[Path], options: Options, progress: Progress) -> 
     files = find_files(paths, skip=lambda path: path in not_logs or is_saved_run(path))
     if not files:
         raise UsageError(f"no files to read in {', '.join(map(str, paths)) or 'the paths given'}")
-    progress.begin("Reading", len(files))
     details = []
-    for file in files:
-        for trace in read_file(file):
-            found = references.find(trace)
-            cases = (_case(trace, attempt, found, options) for attempt in _chosen(trace, options))
-            details.append(TraceDetail(trace=trace, cases=tuple(cases)))
-        progress.advance()
+    with progress.task("Reading", len(files)) as advance:
+        for file in files:
+            for trace in read_file(file):
+                found = references.find(trace)
+                cases = (
+                    _case(trace, attempt, found, options) for attempt in _chosen(trace, options)
+                )
+                details.append(TraceDetail(trace=trace, cases=tuple(cases)))
+            advance()
     return details
 
 
@@ -119,9 +108,8 @@ def _replay(
     # Imported late: a static run should not pay for numpy, or need Linux.
     from tracereplay.replay.replayer import Replayer
 
-    with Replayer(options) as replayer:
-        progress.begin("Replaying", len(experiments))
-        return replayer.replay(experiments, progress.advance), replayer.machine
+    with Replayer(options, progress) as replayer:
+        return replayer.replay(experiments), replayer.machine
 
 
 def _with_evidence(

@@ -29,6 +29,7 @@ _ATTEMPTS = {
     "matches_reference": "boolean",
     "custom_launches": "Int64",
     "device": "string",
+    "build": "string",
     "message": "string",
     "line": "Int64",
     "repaired_verdict": "string",

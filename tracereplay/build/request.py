@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from tracereplay.model.base import Frozen
-from tracereplay.model.evidence import BuildError
+from tracereplay.model.evidence import BuildCost, BuildError
 from tracereplay.model.trace import Flaw
 
 
@@ -45,3 +45,8 @@ class BuildOutcome(Frozen):
     library: Path | None = None
     error: BuildError | None = None
     obstacle: Flaw | None = None
+    declined: str | None = None
+    """Why the fast build left it to the stock build."""
+    binding_is_sound: bool = False
+    """The fast build got as far as finding no error in the binding file."""
+    cost: BuildCost | None = None

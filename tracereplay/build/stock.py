@@ -27,16 +27,26 @@ def prepare_environment(toolchain: Toolchain, request: BuildRequest, folder: Pat
     os.environ["CPLUS_INCLUDE_PATH"] = os.pathsep.join(map(str, toolchain.include_folders))
 
 
-def build(request: BuildRequest, folder: Path) -> BuildOutcome:
-    """One file at a time and the binding file first, so that the first error is always the same."""
-    bindings = [
-        f"{Path(name).stem}.o" for name in request.sources if not name.endswith((".cu", ".cuh"))
+def build(request: BuildRequest, folder: Path, *, binding_is_sound: bool) -> BuildOutcome:
+    """One file at a time, and the binding file first unless it is known to have no error.
+
+    So the first error is always the same one, and a failing build stops at it.
+    """
+    bindings = [f"{Path(name).stem}.o" for name in request.sources if not _is_cuda(name)]
+    kernels = [
+        f"{Path(name).stem}.cuda.o"
+        for name in request.sources
+        if _is_cuda(name) and request.with_cuda
     ]
-    for targets in [*([target] for target in bindings), []]:
+    for targets in [*([target] for target in (kernels if binding_is_sound else bindings)), []]:
         done = run(["ninja", "-j1", *targets], folder)
         if done.returncode:
             return failure(done.stdout, request)
     return BuildOutcome(library=folder / f"{request.name}.so")
+
+
+def _is_cuda(name: str) -> bool:
+    return name.endswith((".cu", ".cuh"))
 
 
 def run(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:

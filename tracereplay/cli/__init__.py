@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tracereplay.cli import categories, diagnose, doctor, extract, show
+from tracereplay.cli import cache, categories, diagnose, doctor, extract, show
 from tracereplay.cli.console import WRONG_USE, complain
 from tracereplay.model.base import UsageError
 from tracereplay.version import __version__
@@ -19,6 +19,7 @@ for command in (
     extract.extract,
     categories.categories,
     doctor.doctor,
+    cache.cache,
 ):
     app.command()(command)
 

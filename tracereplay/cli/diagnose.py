@@ -9,7 +9,7 @@ import typer
 
 from tracereplay.cli import console, flags
 from tracereplay.model.base import UsageError
-from tracereplay.model.options import DEFAULT_TIMEOUT_S, Attempts, Depth, Device
+from tracereplay.model.options import DEFAULT_TIMEOUT_S, Attempts, BuildMethod, Depth, Device
 
 
 class Format(StrEnum):
@@ -38,9 +38,11 @@ def diagnose(
     tolerance: flags.Tolerance = None,
     device: flags.Device = Device.AUTO,
     arch: flags.Arch = None,
+    build: flags.Build = BuildMethod.FAST,
     jobs: flags.Jobs = None,
     timeout: flags.Timeout = DEFAULT_TIMEOUT_S,
     cache_dir: flags.CacheDir = None,
+    fresh: flags.Fresh = False,
     allow_uncontained: flags.AllowUncontained = False,
 ) -> None:
     """Read logs, replay their kernels, and print each trace's verdict and cause."""

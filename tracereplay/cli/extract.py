@@ -8,6 +8,7 @@ import typer
 from tracereplay.cli import console, flags
 from tracereplay.model.base import UsageError
 from tracereplay.model.options import Attempts
+from tracereplay.model.progress import Progress
 from tracereplay.render.text import counted, printable
 
 
@@ -30,7 +31,7 @@ def extract(
     if len(paths) == 1 and store.is_saved_run(paths[0]):
         details = list(store.load(paths[0]).details)
     else:
-        details = pipeline.read_traces(paths, flags.options_from(context), pipeline.Silent())
+        details = pipeline.read_traces(paths, flags.options_from(context), Progress())
     written = 0
     for folder in write_submissions(details, out):
         print(printable(str(folder)))

@@ -67,6 +67,18 @@ Arch = Annotated[
         rich_help_panel=_MACHINE,
     ),
 ]
+Build = Annotated[
+    options.BuildMethod,
+    typer.Option(
+        help="stock builds everything just as load_inline does.", rich_help_panel=_MACHINE
+    ),
+]
+Fresh = Annotated[
+    bool,
+    typer.Option(
+        "--fresh", help="Run again even what an earlier run has replayed.", rich_help_panel=_MACHINE
+    ),
+]
 Jobs = Annotated[
     int | None,
     typer.Option(
@@ -85,7 +97,7 @@ CacheDir = Annotated[
     Path | None,
     typer.Option(
         metavar="DIR",
-        help="Where builds are kept.",
+        help="Where builds and replays are kept.",
         show_default="~/.cache/tracereplay",
         rich_help_panel=_MACHINE,
     ),

@@ -5,7 +5,7 @@ from enum import StrEnum
 from tracereplay.model.base import Frozen
 from tracereplay.model.category import Category, Owner
 from tracereplay.model.evidence import Evidence
-from tracereplay.model.options import Precision, Protocol
+from tracereplay.model.options import BuildMethod, Precision, Protocol
 from tracereplay.model.submission import Submission
 from tracereplay.model.trace import Attempt, Recorded, Trace
 
@@ -62,6 +62,7 @@ class Diagnosis(Frozen):
     matches_reference: bool | None
     custom_launches: int | None
     device: str | None
+    build: BuildMethod | None
     findings: tuple[Finding, ...]
     """The primary cause comes first."""
     repaired: Repaired | None

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Literal
 
 from tracereplay.model.base import Frozen
-from tracereplay.model.options import Precision, Protocol
+from tracereplay.model.options import BuildMethod, Precision, Protocol
 from tracereplay.model.trace import Flaw
 
 
@@ -44,6 +44,16 @@ class BuildError(Frozen):
     log: str = ""
 
 
+class BuildCost(Frozen):
+    """How a build was made when it was first made, and what that took."""
+
+    method: BuildMethod
+    declined: str | None = None
+    """Why the fast build left it to the stock build."""
+    cpu_s: float
+    peak_bytes: int
+
+
 class Build(Frozen):
     name: str
     line: int | None = None
@@ -51,6 +61,7 @@ class Build(Frozen):
     error: BuildError | None = None
     obstacle: Flaw | None = None
     """Why this machine could not try it."""
+    cost: BuildCost | None = None
     ahead: bool = False
     """The call was not reached, since `forward` could not be run, and was made by us instead."""
 
@@ -138,6 +149,12 @@ class Evidence(Frozen):
         if self.launches is None:
             return None
         return sum(launch.count for launch in self.launches if launch.error is None)
+
+    @property
+    def build_method(self) -> BuildMethod | None:
+        """`stock` if any of its builds was."""
+        methods = {build.cost.method for build in self.builds if build.cost}
+        return BuildMethod.STOCK if BuildMethod.STOCK in methods else next(iter(methods), None)
 
     @property
     def built(self) -> bool | None:

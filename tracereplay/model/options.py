@@ -26,6 +26,11 @@ class Device(StrEnum):
     CPU = "cpu"
 
 
+class BuildMethod(StrEnum):
+    FAST = "fast"
+    STOCK = "stock"
+
+
 class Protocol(StrEnum):
     STANDARD = "standard"
     POPCORNBENCH = "popcornbench"
@@ -51,9 +56,11 @@ class Options(Frozen):
     precision: Precision | None = None
     tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     arch: str | None = None
+    build: BuildMethod = BuildMethod.FAST
     jobs: int | None = Field(default=None, ge=1)
     timeout: float = Field(default=DEFAULT_TIMEOUT_S, gt=0, allow_inf_nan=False)
     cache_dir: Path | None = None
+    fresh: bool = False
     allow_uncontained: bool = False
 
     @classmethod

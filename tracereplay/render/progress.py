@@ -1,55 +1,64 @@
-"""A progress bar on standard error."""
+"""Progress bars on standard error."""
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    SpinnerColumn,
-    TaskID,
-    TextColumn,
-    TimeElapsedColumn,
-)
+
+from tracereplay.model.progress import Progress
+from tracereplay.render.text import plain
 
 _LOG_EVERY_S = 30
 
 
-class Bar:
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._task: TaskID | None = None
-        self._logged_at = time.monotonic()
+class _Bars(Progress):
+    def __init__(self, display: bars.Progress) -> None:
+        self._display = display
 
-    def begin(self, activity: str, total: int) -> None:
-        if self._task is not None:
-            self._progress.remove_task(self._task)
-        self._task = self._progress.add_task(activity, total=total)
+    @contextlib.contextmanager
+    def task(
+        self, activity: str, total: int, *, announce: bool = False
+    ) -> Iterator[Callable[[], None]]:
+        task = self._display.add_task(activity, total=total)
+        done, logged_at = 0, time.monotonic()
+        if announce and self._display.disable:
+            self._display.console.print(activity)
 
-    def advance(self) -> None:
-        assert self._task is not None
-        self._progress.advance(self._task)
-        # A CI log cannot show a bar, but a silent job looks hung.
-        if self._progress.disable and time.monotonic() - self._logged_at > _LOG_EVERY_S:
-            self._logged_at = time.monotonic()
-            task = self._progress.tasks[-1]
-            self._progress.console.print(
-                f"{task.description}: {task.completed:.0f} of {task.total:.0f}"
-            )
+        def advance() -> None:
+            nonlocal done, logged_at
+            done += 1
+            self._display.advance(task)
+            # A CI log cannot show a bar, but a silent job looks hung.
+            if (
+                self._display.disable
+                and not announce
+                and time.monotonic() - logged_at > _LOG_EVERY_S
+            ):
+                logged_at = time.monotonic()
+                self._display.console.print(f"{activity}: {done} of {total}")
+
+        try:
+            yield advance
+        finally:
+            self._display.update(task, visible=False)
+
+    def warn(self, message: str) -> None:
+        self._display.console.print(plain(message, "yellow"))
 
 
 @contextlib.contextmanager
-def progress_bar(console: Console) -> Iterator[Bar]:
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}"),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
+def progress_bar(console: Console) -> Iterator[Progress]:
+    display = bars.Progress(
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
     )
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with contextlib.nullcontext() if progress.disable else progress:
-        yield Bar(progress)
+    with contextlib.nullcontext() if display.disable else display:
+        yield _Bars(display)

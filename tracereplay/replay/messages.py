@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
+from tracereplay.build.fast.kit import Kit, Part
 from tracereplay.build.request import BuildRequest
 from tracereplay.build.toolchain import Toolchain
 from tracereplay.model.base import Frozen
@@ -16,6 +17,7 @@ from tracereplay.sandbox.policy import Policy
 TRIALS = 5
 OUTPUT_FILE = "output.bin"
 HANDOVER_FILE = "handover.pt"
+KIT_FOLDER = "kit"
 SUBMISSION_FILE = "submission.py"
 
 
@@ -36,6 +38,16 @@ class BuildJob(Frozen):
     job: Literal["build"] = "build"
     request: BuildRequest
     toolchain: Toolchain
+    kit: Kit | None = None
+    """With one, the fast build is tried; without, the stock build is made."""
+    binding_is_sound: bool = False
+
+
+class KitJob(Frozen):
+    job: Literal["kit"] = "kit"
+    part: Part
+    toolchain: Toolchain
+    arch: str
 
 
 class ReferenceJob(Frozen):
@@ -61,7 +73,7 @@ class CandidateJob(Frozen):
     inbox: Path
 
 
-Job = Annotated[BuildJob | ReferenceJob | CandidateJob, Field(discriminator="job")]
+Job = Annotated[BuildJob | KitJob | ReferenceJob | CandidateJob, Field(discriminator="job")]
 JOB: TypeAdapter[Job] = TypeAdapter(Job)
 
 

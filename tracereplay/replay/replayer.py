@@ -1,43 +1,69 @@
 """Replays a batch of experiments, as many at a time as the machine can take."""
 
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
 from typing import Self
 
-from tracereplay.build.cache import Cache
+from tracereplay.build.cache import Cache, Shelf
 from tracereplay.build.toolchain import DEFAULT_ARCH, discover, parse_arch, supports
 from tracereplay.model.base import UsageError
 from tracereplay.model.category import Category
 from tracereplay.model.evidence import Evidence, Experiment
 from tracereplay.model.machine import Machine
 from tracereplay.model.options import Depth, Device, Options
+from tracereplay.model.progress import Progress
 from tracereplay.model.trace import Flaw
 from tracereplay.replay.answers import AnswerBook, problem_of
-from tracereplay.replay.builder import BUILDS, Builder, cores
+from tracereplay.replay.budget import Budget, cores
+from tracereplay.replay.builder import Builder
 from tracereplay.replay.gpus import Gpu, GpuPool, find_gpus, why_unusable
 from tracereplay.replay.launcher import Launcher, ServerError, remove_folder
+from tracereplay.replay.memory import Memory
 from tracereplay.replay.messages import CandidateJob, Problem
+from tracereplay.replay.outfitter import Outfitter
 from tracereplay.replay.session import Services, Session
 
 
 class Replayer:
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        self._toolchain = discover()
+    def __init__(self, options: Options, progress: Progress) -> None:
+        self._options, self._progress = options, progress
+        self._toolchain = tools = discover()
         self._gpus, self._why_not_run = self._choose_gpus()
         self._arch = self._choose_arch()
         self._pool = GpuPool(self._gpus) if self._why_not_run is None else None
-        self._cache = Cache(options.cache_dir)
-        self._builds = self._cache.shelf(BUILDS)
-        self._launcher = Launcher(self._toolchain, allow_uncontained=options.allow_uncontained)
-        self._builder = Builder(self._launcher, self._toolchain, self._cache)
+        self._cache = cache = Cache(options.cache_dir)
+        self._builds = cache.shelf(Shelf.BUILDS)
+        self._memory = Memory(cache, self._conditions())
+        self._launcher = Launcher(tools, allow_uncontained=options.allow_uncontained)
+        budget = Budget()
+        self._outfitter = Outfitter(self._launcher, tools, cache, budget, self._arch, progress)
+        self._builder = Builder(
+            self._launcher, tools, cache, budget, self._outfitter, options.build
+        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._launcher.close()
+
+    def _conditions(self) -> list[str]:
+        where = (
+            self._why_not_run.message
+            if self._why_not_run
+            else self._gpus[0].model_dump_json(exclude={"id"})
+        )
+        options = self._options
+        return [
+            where,
+            self._arch,
+            self._toolchain.model_dump_json(),
+            sys.version,
+            options.build,
+            str(options.timeout),
+        ]
 
     @property
     def machine(self) -> Machine:
@@ -51,9 +77,17 @@ class Replayer:
             containment=None if layers is None else tuple(map(str, layers)),
         )
 
-    def replay(
-        self, experiments: Iterable[Experiment], on_done: Callable[[], object]
-    ) -> dict[Experiment, Evidence]:
+    def replay(self, experiments: Sequence[Experiment]) -> dict[Experiment, Evidence]:
+        with self._cache.in_use():
+            recalled = (
+                ()
+                if self._options.fresh
+                else ((each, self._memory.recall(each)) for each in experiments)
+            )
+            known = {experiment: evidence for experiment, evidence in recalled if evidence}
+            return known | self._replay_all([each for each in experiments if each not in known])
+
+    def _replay_all(self, experiments: Sequence[Experiment]) -> dict[Experiment, Evidence]:
         # One problem's attempts run together, so that its answers need not stay on disk for long.
         by_problem: dict[Problem | None, list[Experiment]] = {}
         for experiment in experiments:
@@ -62,17 +96,20 @@ class Replayer:
         answer_book = AnswerBook(self._launcher, ordered, self._options.timeout)
         services = Services(self._builder, answer_book, self._options.timeout)
         pool = ThreadPoolExecutor(self._options.jobs or cores())
+        evidence = {}
         try:
             futures = {pool.submit(self._replay, each, services): each for each in ordered}
-            for future in as_completed(futures):
-                future.result()
-                on_done()
-            return {experiment: future.result() for future, experiment in futures.items()}
+            with self._progress.task("Replaying", len(ordered)) as advance:
+                for future in as_completed(futures):
+                    evidence[futures[future]] = future.result()
+                    self._memory.keep(futures[future], future.result())
+                    advance()
         except BaseException:
             self._launcher.cancel()
             raise
         finally:
             pool.shutdown(cancel_futures=True)
+        return evidence
 
     def _replay(self, experiment: Experiment, services: Services) -> Evidence:
         try:
@@ -101,7 +138,7 @@ class Replayer:
     def _run_session(
         self, experiment: Experiment, services: Services, *, alone: bool
     ) -> tuple[Evidence, bool]:
-        recorder = self._builder.recorder() if self._pool else None
+        recorder = self._outfitter.recorder() if self._pool else None
         job = CandidateJob(
             experiment=experiment,
             device="cuda" if self._pool else None,

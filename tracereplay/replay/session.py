@@ -197,6 +197,7 @@ class Session:
             line=wanted.line,
             error=None if obstacle else outcome.error,
             obstacle=obstacle,
+            cost=outcome.cost,
         )
         self._note(builds=(*self._evidence.builds, build))
         self._worker.channel.send(outcome)

@@ -95,6 +95,7 @@ def classify(trace: Trace, case: Case) -> Diagnosis:
         matches_reference=as_sent.matches,
         custom_launches=as_sent.accepted_launches,
         device=evidence.device,
+        build=evidence.build_method,
         findings=tuple(dict.fromkeys(judgement.findings + notes)),
         repaired=repaired,
     )

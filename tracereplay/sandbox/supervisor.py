@@ -31,6 +31,10 @@ class Exit(BaseModel, frozen=True):
     limit: Literal["memory", "processes"] | None = None
     output: str = ""
     """The end of standard output and standard error."""
+    cpu_s: float = 0.0
+    """Of the supervisor and of every process that ended by itself."""
+    peak_bytes: int = 0
+    """Of the largest single process."""
 
 
 def supervise(job: Callable[[], None], policy: Policy, stop: int, handed_over: int) -> Exit:
@@ -55,7 +59,11 @@ def supervise(job: Callable[[], None], policy: Policy, stop: int, handed_over: i
         watch.until_done(stop)
     finally:
         _end_descendants()
-    return watch.result()
+    own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    cpu_s = sum(usage.ru_utime + usage.ru_stime for usage in (own, children))
+    return watch.result().model_copy(
+        update={"cpu_s": cpu_s, "peak_bytes": children.ru_maxrss * 1024}
+    )
 
 
 class _Watch:

@@ -7,9 +7,12 @@ from unittest import mock
 from torch.utils import cpp_extension
 
 from tracereplay.build import stock
+from tracereplay.build.fast import DeclinedError, kit
+from tracereplay.build.fast import build as fast
+from tracereplay.build.fast.plan import read_commands
 from tracereplay.build.request import BuildOutcome, BuildRequest
 from tracereplay.model.evidence import BuildError
-from tracereplay.replay.messages import BuildJob
+from tracereplay.replay.messages import KIT_FOLDER, BuildJob, KitJob
 
 
 def build(job: BuildJob) -> BuildOutcome:
@@ -19,7 +22,20 @@ def build(job: BuildJob) -> BuildOutcome:
         _write_build_file(job.request, folder)
     except (ValueError, RuntimeError, OSError) as error:
         return BuildOutcome(error=BuildError(step="configure", message=str(error)))
-    return stock.build(job.request, folder)
+    if job.kit:
+        return fast.build(job.request, job.kit, job.toolchain, folder)
+    return stock.build(job.request, folder, binding_is_sound=job.binding_is_sound)
+
+
+def make_kit(job: KitJob) -> BuildOutcome:
+    folder, request = Path.cwd(), kit.sample_request(job.arch)
+    stock.prepare_environment(job.toolchain, request, folder)
+    _write_build_file(request, folder)
+    try:
+        kit.make(job.part, read_commands(folder), folder / KIT_FOLDER)
+    except DeclinedError as reason:
+        return BuildOutcome(declined=str(reason))
+    return BuildOutcome()
 
 
 def _write_build_file(request: BuildRequest, folder: Path) -> None:

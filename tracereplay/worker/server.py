@@ -13,7 +13,7 @@ import traceback
 from unittest import mock
 
 from tracereplay.replay.channel import Channel, ClosedError
-from tracereplay.replay.messages import JOB, BuildJob, ReferenceJob, Spawn
+from tracereplay.replay.messages import JOB, BuildJob, KitJob, ReferenceJob, Spawn
 from tracereplay.sandbox.supervisor import supervise
 
 
@@ -72,6 +72,8 @@ def _work(descriptor: int) -> None:
         job = JOB.validate_json(channel.receive())
         if isinstance(job, BuildJob):
             channel.send(builder.build(job))
+        elif isinstance(job, KitJob):
+            channel.send(builder.make_kit(job))
         elif isinstance(job, ReferenceJob):
             reference.serve(job, channel)
         else:

@@ -1,0 +1,8 @@
+"""The fast build: device code through nvcc without torch's headers, host code through g++.
+
+docs/builds.md explains the steps. What is not understood is left to the stock build.
+"""
+
+
+class DeclinedError(Exception):
+    """The fast build cannot vouch for this source; the message says why."""
