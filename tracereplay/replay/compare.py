@@ -177,7 +177,9 @@ class _Tally:
         )
         if self.wrong > 1 and self.least_ratio == self.greatest_ratio == 0:
             return f"{text}; they are all zero"
-        if self.wrong > 1 and math.isclose(self.least_ratio, self.greatest_ratio, rel_tol=1e-3):
+        if self.wrong > 1 and math.isclose(
+            self.least_ratio - 1, self.greatest_ratio - 1, rel_tol=1e-2
+        ):
             return f"{text}; they are all {self.least_ratio:.4g} times the reference's"
         return text
 

@@ -1,6 +1,8 @@
 """Remembers evidence between runs, so that an unchanged attempt is not replayed again."""
 
 import contextlib
+import sys
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -8,7 +10,7 @@ from tracereplay.build.cache import Cache, Shelf, key_of
 from tracereplay.model.category import Category
 from tracereplay.model.evidence import Evidence, Experiment
 from tracereplay.replay.fingerprint import fingerprint
-from tracereplay.source.errors import is_out_of_memory, obstacle_behind
+from tracereplay.source.errors import is_out_of_memory, missing_package, obstacle_behind
 
 _FILE = "evidence.json"
 _LASTING_OBSTACLES = (Category.NO_GPU, Category.NOT_REPLAYED)
@@ -18,8 +20,13 @@ class Memory:
     def __init__(self, cache: Cache, conditions: list[str]) -> None:
         """`conditions` are all that evidence depends on, beside the experiment and our code."""
         self._cache = cache
+        packages = sorted(
+            {path.name for entry in sys.path for path in Path(entry).glob("*.dist-info")}
+        )
         self._conditions = key_of(
-            fingerprint("build", "model", "replay", "sandbox", "source", "worker"), *conditions
+            fingerprint("build", "model", "replay", "sandbox", "source", "worker"),
+            *packages,
+            *conditions,
         )
 
     def recall(self, experiment: Experiment) -> Evidence | None:
@@ -46,16 +53,14 @@ class Memory:
 
 def _is_lasting(evidence: Evidence) -> bool:
     """Whether it says something of the code, and nothing of the machine's state that day."""
-    obstacles = [
-        evidence.obstacle,
-        *(build.obstacle for build in evidence.builds if not build.cost),
-    ]
-    obstacles += [
-        build.obstacle
-        for build in evidence.builds
-        if build.obstacle and build.obstacle.category is Category.MISSING_TOOL
-    ]
-    if any(each and each.category not in _LASTING_OBSTACLES for each in obstacles):
+    if evidence.obstacle and evidence.obstacle.category not in _LASTING_OBSTACLES:
+        return False
+    # A build that has a cost and lacked nothing was refused for good.
+    stopped = [build for build in evidence.builds if build.obstacle]
+    if any(
+        not build.cost or (build.obstacle and build.obstacle.category is Category.MISSING_TOOL)
+        for build in stopped
+    ):
         return False
     if evidence.device and evidence.launches is None and not evidence.death:
         return False
@@ -68,7 +73,8 @@ def _is_lasting(evidence: Evidence) -> bool:
     ):
         return False
     exceptions = [*filter(None, [evidence.raised]), *evidence.swallowed]
+    # The installed packages are among the conditions, so a missing one stays missing.
     return not any(
-        is_out_of_memory(each) or obstacle_behind(each) or each.type == "ModuleNotFoundError"
+        is_out_of_memory(each) or (obstacle_behind(each) and not missing_package(each))
         for each in exceptions
     )

@@ -20,7 +20,7 @@ _TUNING_FLAG = re.compile(
 # With these, host code would compute other bits, or on other threads.
 _CHANGES_HOST_RESULTS = re.compile(r"-(Ofast|ffast-math|fopenmp|march=native|mavx2?|mfma)")
 _DEVICE_FLAG = re.compile(
-    r"--?(use_fast_math|expt-relaxed-constexpr|(expt-)?extended-lambda|lineinfo|generate-line-info|restrict|G"
+    r"--?(use_fast_math|[lL]\S+|expt-relaxed-constexpr|(expt-)?extended-lambda|lineinfo|generate-line-info|restrict|G"
     r"|extra-device-vectorization|Wno-deprecated-gpu-targets|allow-unsupported-compiler|res(ource)?-usage)"
 )
 _DEVICE_OPTION = re.compile(

@@ -1,0 +1,58 @@
+"""Paths, kernels and log builders that the tests share."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+SAMPLES = ROOT / "sample_traces"
+KERNELS = ROOT / "tests/kernels"
+SHARED = Path(os.environ.get("TRACEREPLAY_SHARED", ROOT.parent / "shared"))
+
+SWISH = (KERNELS / "swish.py").read_text()
+SWISH_REFERENCE = (KERNELS / "swish_reference.py").read_text()
+TRITON = (KERNELS / "softmax_triton.py").read_text()
+TRITON_REFERENCE = (KERNELS / "softmax_reference.py").read_text()
+PYTORCH_ANSWER = "return x * torch.sigmoid(x)"
+
+
+def edit(code, old, new):
+    assert old in code
+    return code.replace(old, new)
+
+
+def with_forward(body, code=SWISH):
+    return edit(code, "        return extension.swish(x)", textwrap.indent(body, " " * 8))
+
+
+def plain_model(body, before="", name="ModelNew"):
+    forward = textwrap.indent(body, " " * 8)
+    return f"import torch\n{before}\nclass {name}(torch.nn.Module):\n    def forward(self, x):\n{forward}\n"
+
+
+def line_of(code, text):
+    return code[: code.index(text)].count("\n") + 1
+
+
+def turn(
+    number, code=None, result=None, *, tool="submit_kernel", final=True, reasoning="Thinking."
+):
+    """One turn in the scraped form, but with its white space intact."""
+    tools_s = 20.0 if result else 0.0
+    text = f"turn {number}{tools_s + 10}s turn · 10.0s LLM · {tools_s}s tools"
+    text += f"{' · FINAL' if final else ''}\nreasoning\n{reasoning}\n"
+    if code is not None:
+        arguments = code if isinstance(code, dict) else {"kernel_code": code}
+        text += f"call → {tool}\ncall{tool}\n{json.dumps(arguments, indent=2)}\n"
+    if result:
+        status = "ok" if "PASSED" in result else "fail"
+        text += f"result ← {tool} ({status})\n{status}{tool}\n{result}\n"
+    return text
+
+
+def cli(*arguments, **keywords):
+    command = [sys.executable, "-m", "tracereplay", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **keywords)
