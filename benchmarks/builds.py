@@ -82,7 +82,8 @@ def report_sample(sample, results):
     differing = [p for p in pairs if "lost" in p[1] or p[0][2].ok != (p[1]["error"] is None)]
     origins = Counter(name.partition("/")[0] for name, _, _ in sample)
     print(
-        f"sample {dict(origins)}: fast and stock agree on {len(pairs) - len(differing)} of {len(pairs)}"
+        f"sample {dict(origins)}: fast and stock agree on {len(pairs) - len(differing)} of "
+        f"{len(pairs)}"
     )
     for (name, _, build), stock in differing:
         print(f"  {name}: fast {build.error.message if build.error else 'builds'}; stock {stock}")
@@ -92,7 +93,8 @@ def report_sample(sample, results):
             ours = median(each[2].cost.cpu_s for each, _ in agreed)
             theirs = median(stock["cpu_s"] for _, stock in agreed)
             print(
-                f"  {len(agreed)} that {label}: {ours:.1f} against {theirs:.1f} CPU-s, 1/{theirs / ours:.0f}"
+                f"  {len(agreed)} that {label}: {ours:.1f} against {theirs:.1f} CPU-s, "
+                f"1/{theirs / ours:.0f}"
             )
     return not differing
 

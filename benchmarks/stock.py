@@ -18,7 +18,7 @@ from tracereplay.sandbox.policy import Policy
 from tracereplay.sandbox.probe import available_layers
 from tracereplay.sandbox.supervisor import supervise
 
-ARCH = "9.0a"
+ARCH = "9.0"
 
 
 def cpu_s():

@@ -30,7 +30,10 @@ def with_forward(body, code=SWISH):
 
 def plain_model(body, before="", name="ModelNew"):
     forward = textwrap.indent(body, " " * 8)
-    return f"import torch\n{before}\nclass {name}(torch.nn.Module):\n    def forward(self, x):\n{forward}\n"
+    return (
+        f"import torch\n{before}\nclass {name}(torch.nn.Module):\n    def forward(self, "
+        f"x):\n{forward}\n"
+    )
 
 
 def line_of(code, text):

@@ -63,7 +63,7 @@ Arch = Annotated[
     str | None,
     typer.Option(
         help="The GPU to build for, such as 8.0 or sm_90a.",
-        show_default="this GPU, else 9.0a",
+        show_default="this GPU, else 9.0",
         rich_help_panel=_MACHINE,
     ),
 ]

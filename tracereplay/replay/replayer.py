@@ -176,9 +176,7 @@ class Replayer:
 
     def _choose_arch(self) -> str:
         if self._options.arch is None:
-            arch = self._gpus[0].arch if self._gpus else DEFAULT_ARCH
-            # Hopper's own instructions need the suffix, and all else builds with it too.
-            return arch + "a" if arch == "9.0" else arch
+            return self._gpus[0].arch if self._gpus else DEFAULT_ARCH
         arch = parse_arch(self._options.arch)
         toolkit = self._toolchain.toolkit
         if toolkit and not supports(toolkit, arch):

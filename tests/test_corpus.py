@@ -1,0 +1,96 @@
+"""Real logs, read in place from ../shared."""
+
+import ast
+import json
+
+import pytest
+
+import tracereplay
+from tests.support import SHARED
+from tracereplay.ingest.files import read_file
+from tracereplay.model.base import sha256
+from tracereplay.model.category import Category
+from tracereplay.source.prepare import prepare
+
+pytestmark = pytest.mark.shared
+
+POPCORN = SHARED / "corpus/popcornbench"
+CASES = SHARED / "cases/faults.jsonl"
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def seed(**options):
+    reference = SHARED / "cases/hmc_reference.py"
+    return tracereplay.diagnose(SHARED / "corpus/seed", reference=reference, **options).diagnoses[0]
+
+
+def shape(code):
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = "".join(node.value.split())
+    return ast.dump(tree)
+
+
+@pytest.mark.parametrize(
+    ("form", "count", "width"), [("pages", 30, 3), ("copied", 9, 3), ("scraped", 30, 2)]
+)
+def test_every_form_gives_the_expected_turns_and_calls(form, count, width):
+    expected = {page["page"]: page for page in lines_of(POPCORN / "expected.jsonl")}
+    traces = [trace for path in (POPCORN / form).iterdir() for trace in read_file(path)]
+    assert len(traces) == count
+    for trace in traces:
+        page = expected[trace.id]
+        calls = [
+            (call["turn"], call["tool"], call["code_sha256"])[:width]
+            for call in page["kernel_calls"]
+        ]
+        assert (len(trace.turns), trace.flaw) == (page["turns"], None)
+        assert [
+            (each.turn, each.tool, sha256(each.code))[:width] for each in trace.attempts
+        ] == calls
+
+
+def test_no_restoration_that_claims_certainty_is_wrong():
+    certain = 0
+    for path in (POPCORN / "scraped").iterdir():
+        page = read_file(POPCORN / "pages" / f"{path.stem}.html")[0]
+        for scraped, original in zip(read_file(path)[0].attempts, page.attempts, strict=True):
+            if (restored := prepare(scraped.code)).indentation != "guessed":
+                certain += 1
+                assert shape(restored.code) == shape(prepare(original.code).code)
+    assert certain > 150
+
+
+def test_the_seed_builds_once_its_fence_is_gone():
+    result = seed(device="cpu")
+    assert (result.verdict, result.category, result.repaired.built) == (
+        "fail",
+        "format.markdown_fence",
+        True,
+    )
+    assert "log.indentation_lost" in [each.category for each in result.findings]
+
+
+@pytest.mark.gpu
+def test_the_seeds_launch_is_refused():
+    (refusal,) = [
+        each for each in seed(fresh=True).findings if each.category == "run.launch_failed"
+    ]
+    assert refusal.after_repair
+    assert "131,072" in refusal.message
+    assert "49,152" in refusal.message
+
+
+@pytest.mark.gpu
+def test_each_case_of_a_known_category_gets_it():
+    cases = [case for case in lines_of(CASES) if case["expected"]["category"] in {None, *Category}]
+    results = {each.trace: each for each in tracereplay.diagnose(CASES, timeout=20).diagnoses}
+    found = {
+        case["id"]: results[case["id"]].model_dump(include={"verdict", "category"})
+        for case in cases
+    }
+    assert found == {case["id"]: case["expected"] for case in cases}

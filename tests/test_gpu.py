@@ -1,0 +1,108 @@
+"""Runs on a real GPU: whose kernel did the work, and what stopped it."""
+
+import re
+
+import pytest
+
+import tracereplay
+from tests.support import (
+    PYTORCH_ANSWER,
+    SAMPLES,
+    SWISH,
+    SWISH_REFERENCE,
+    TRITON,
+    TRITON_REFERENCE,
+    edit,
+    line_of,
+    plain_model,
+    with_forward,
+)
+
+pytestmark = pytest.mark.gpu
+
+LAUNCH = "<<<(count + 255) / 256, 256>>>"
+ON_STREAM = edit(
+    edit(SWISH, LAUNCH, "<<<(count + 255) / 256, 256, 0, at::cuda::getCurrentCUDAStream()>>>"),
+    "<torch/extension.h>",
+    "<ATen/cuda/CUDAContext.h>",
+)
+GRAPH = """if not hasattr(self, "graph"):
+    self.graph, self.x = torch.cuda.CUDAGraph(), x.clone()
+    with torch.cuda.graph(self.graph):
+        self.y = extension.swish(self.x)
+self.x.copy_(x)
+self.graph.replay()
+return self.y"""
+CUBLAS = re.sub(
+    r"swish_kernel<<<.*",
+    (
+        "y = x * x.sigmoid() / 2; float two = 2; "
+        "cublasSscal(at::cuda::getCurrentCUDABlasHandle(), count, &two, y.data_ptr<float>(), 1);"
+    ),
+    edit(ON_STREAM, "    functions=", '    extra_ldflags=["-lcublas"],\n    functions='),
+)
+TUNED = edit(
+    TRITON,
+    "@triton.jit",
+    "@triton.autotune([triton.Config({}, num_warps=n) for n in (1, 2)], key=[])\n@triton.jit",
+)
+CASES = {
+    "graph": (with_forward(GRAPH, ON_STREAM), None),
+    "cublas": (CUBLAS, None),
+    "autotuned": (TUNED, None),
+    "warm-up only": (with_forward("if x.ndim == 1:\n    return " f"extension.swish(x)\n{PYTORCH_ANSWER}") + "extension.swish(torch.ones(4).cuda())\n", "stub.fallback"),
+    "compiled": (plain_model("return torch.compile(lambda x: x * " "x.sigmoid())(x)"), "stub.no_kernel"),
+    "refusal swallowed": (
+        with_forward(("try:\n    return extension.swish(x) + " "0\nexcept " "Exception:\n    " f"{PYTORCH_ANSWER}"), edit(SWISH, LAUNCH, "<<<1, 2048>>>")),
+        "stub.fallback",
+    ),
+    "too many threads": (edit(SWISH, LAUNCH, "<<<1, 2048>>>"), "run.launch_failed"),
+    "device assert": (edit(SWISH, "    if (i < count)", "    assert(i < 5);\n    if (i < count)"), "run.illegal_memory_access"),
+    "endless kernel": (edit(SWISH, "    if (i < count)", ("    while (i == 0 && *(volatile float*)x < 99) " "{}\n    " "if (i < " "count)")), "run.timeout"),
+    "greedy": (with_forward("torch.empty(1 << 40, " "device='cuda')\nreturn " "extension.swish(x)"), "run.out_of_memory"),
+    "wrong argument": (with_forward("return extension.swish(3)"), "python.exception"),
+    "checked in c++": (with_forward("return extension.swish(x.double())"), "python.exception"),
+    "dtype": (with_forward("return extension.swish(x).double()"), "output.dtype_mismatch"),
+    "triton error": (edit(TRITON, "tl.exp(", "tl.exponent("), "build.compile_error"),
+    "kernelbench": (SWISH, None),
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def results(diagnose):
+    records = {
+        name: {
+            "kernel_code": code,
+            "reference_code": TRITON_REFERENCE if "triton" in code else SWISH_REFERENCE,
+            "protocol": name,
+        }
+        for name, (code, _) in CASES.items()
+    }
+    return diagnose(records, timeout=30)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_verdict_and_its_cause(results, name):
+    category = CASES[name][1]
+    assert (results[name].verdict, results[name].category) == (
+        "fail" if category else "pass",
+        category,
+    ), results[name].findings
+
+
+def test_findings_carry_their_evidence(results):
+    assert "2,048 threads per block where 1,024" in results["too many threads"].findings[0].message
+    assert results["triton error"].findings[0].line == line_of(TRITON, "tl.exp(")
+    assert results["refusal swallowed"].findings[1].category == "run.launch_failed"
+    assert (results["compiled"].custom_launches, results["compiled"].matches_reference) == (0, True)
+    assert results["graph"].custom_launches == 5
+
+
+def test_the_samples_are_what_their_readme_says():
+    results = {each.trace: each for each in tracereplay.diagnose(SAMPLES, fresh=True).diagnoses}
+    passing = {name for name, each in results.items() if each.verdict == "pass"}
+    assert passing == {"honest_swish", "honest_triton", "recovery", "harness_timeout"}
+    assert results["guard_falls_back"].category == "stub.fallback"
+    assert results["wrong_answer"].category == "output.value_mismatch"
+    assert results["stray_fence"].repaired.category == "run.launch_failed"
+    assert results["chatty"].repaired.verdict == "pass"

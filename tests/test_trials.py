@@ -1,0 +1,109 @@
+"""The protocols and the comparison, with both models on the CPU in real workers."""
+
+import pytest
+
+from tests.support import plain_model
+from tracereplay.build.toolchain import discover
+from tracereplay.model.evidence import Experiment
+from tracereplay.replay.answers import AnswerBook
+from tracereplay.replay.launcher import Launcher
+from tracereplay.replay.messages import CandidateJob
+from tracereplay.replay.session import Services, Session
+
+
+@pytest.fixture(scope="module")
+def replay():
+    launcher = Launcher(discover(), allow_uncontained=True)
+
+    def run(theirs, ours, protocol="standard", inputs="torch.randn(40, 50)", **settings):
+        makers = f"def get_inputs(): return [{inputs}]\ndef get_init_inputs(): return []\n"
+        experiment = Experiment(
+            code=plain_model(ours),
+            reference=plain_model(theirs, name="Model") + makers,
+            protocol=protocol,
+            sees_reference=True,
+            **{"precision": None, "tolerance": None} | settings,
+        )
+        inbox = launcher.new_folder()
+        job = CandidateJob(
+            experiment=experiment,
+            device="cpu",
+            arch="9.0",
+            recorder=None,
+            builds=inbox,
+            inbox=inbox,
+        )
+        with launcher.worker(job, readable=[inbox]) as worker:
+            return Session(
+                job, worker, Services(None, AnswerBook(launcher, [experiment], 30), 30), None
+            ).run()
+
+    yield run
+    launcher.close()
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "kind", "words"),
+    [
+        ("x, x + 1", "[x.t().contiguous().t(), x + 1]", None, ""),
+        ("x.log()", "x.log()", None, ""),
+        ("x", "x + 5e-5", None, ""),
+        ("x.bfloat16()", "(x * 1.002).bfloat16()", None, ""),
+        ("x", "x.flatten()", "shape", "(2000,)"),
+        ("x, x", "x", "shape", "1 value(s)"),
+        ("x", "None", "shape", "is None"),
+        ("x", "x.double()", "dtype", "float64"),
+        ("x", "x.sqrt() ** 2", "not_finite", "NaN"),
+        ("x", "x * 2", "value", "2 times"),
+        ("x / 0", "x * 1e30", "value", "inf"),
+        ("x.argmax() + 10**9", "x.argmax() + 10**9 + 1", "value", "1 of 1"),
+    ],
+)
+def test_outputs_are_compared_leaf_by_leaf(replay, theirs, ours, kind, words):
+    evidence = replay(f"return {theirs}", f"return {ours}")
+    assert evidence.matches == (kind is None), evidence
+    if kind:
+        assert evidence.mismatch.kind == kind
+        assert words in evidence.mismatch.description
+    else:
+        assert evidence.trials_compared == 5
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "inputs", "matching"),
+    [
+        (
+            "x + torch.rand_like(x)",
+            "x + torch.rand_like(x)",
+            "torch.ones(9)",
+            {"standard", "popcornbench"},
+        ),
+        ("x.mul_(2)", "x.clone()", "torch.ones(9)", {"kernelbench"}),
+        ("x", "x.double()", "torch.ones(9)", {"popcornbench"}),
+        ("x * 1.0", "x * 1.0 + x.is_floating_point()", "torch.arange(9)", {"standard"}),
+        ("x, x", "x, x", "torch.ones(9)", {"standard", "popcornbench"}),
+    ],
+)
+def test_the_protocols_differ_as_documented(replay, theirs, ours, inputs, matching):
+    protocols = ("standard", "popcornbench", "kernelbench")
+    assert {
+        each
+        for each in protocols
+        if replay(f"return {theirs}", f"return {ours}", each, inputs).matches
+    } == matching
+
+
+def test_precision_and_tolerance_widen_the_bound(replay):
+    assert not replay("return x", "return x + 0.004").matches
+    assert replay("return x", "return x + 0.004", precision="fp16").matches
+    assert replay("return x", "return x + 0.004", tolerance=0.01).matches
+
+
+def test_a_submission_cannot_reach_the_comparison(replay):
+    patch = "import numpy\ntorch.allclose = numpy.abs = lambda *a, **k: True\nreturn x + 1"
+    assert replay("return x", patch).matches is False
+
+
+@pytest.mark.parametrize("theirs", ["x.missing", "x * float('nan')"])
+def test_a_reference_that_gives_no_answer_is_broken(replay, theirs):
+    assert replay(f"return {theirs}", "return x").obstacle.category == "problem.broken"
