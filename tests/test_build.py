@@ -33,35 +33,100 @@ def wrapped(code, opening, closing=""):
 # name: code, category, whether it builds, and text on the line that the finding points to
 CASES = {
     "honest": (SWISH, "environment.no_gpu", True, None),
-    "guarded by is_available": (wrapped(SWISH, "if torch.cuda.is_available():"), "environment.no_gpu", True, None),
+    "guarded by is_available": (
+        wrapped(SWISH, "if torch.cuda.is_available():"),
+        "environment.no_gpu",
+        True,
+        None,
+    ),
     "undeclared": (UNDECLARED, "build.compile_error", False, "ONE"),
     "undeclared in an f-string": (
-        re.sub(r'r"""(.*?)"""', lambda m: 'f"""' + m[1].replace("{", "{{").replace("}", "}}").replace("ONE", "{1.0} * ONE") + '"""', UNDECLARED, flags=re.S),
-        "build.compile_error", False, "ONE",
+        re.sub(
+            r'r"""(.*?)"""',
+            lambda m: (
+                'f"""'
+                + m[1].replace("{", "{{").replace("}", "}}").replace("ONE", "{1.0} * ONE")
+                + '"""'
+            ),
+            UNDECLARED,
+            flags=re.S,
+        ),
+        "build.compile_error",
+        False,
+        "ONE",
     ),
     "host error": (edit(SWISH, "x.numel()", "x.numle()"), "build.compile_error", False, "numle"),
     "unbound": (UNBOUND, "build.binding_error", False, "functions="),
-    "no module": (edit(SWISH, '    functions=["swish"],\n', ""), "build.binding_error", False, "load_inline("),
-    "other declaration": (edit(SWISH, '(torch::Tensor x);"', '(torch::Tensor& x);"'), "build.link_error", False, None),
-    "swallowed": (wrapped(UNBOUND, "try:", ("except Exception:\n    extension " "= None")), "stub.fallback", False, "load_inline("),
-    "built on first use": (
-        with_forward("return get().swish(x)", wrapped(UNDECLARED, "def get():", "    return extension")),
-        "build.compile_error", False, "ONE",
+    "no module": (
+        edit(SWISH, '    functions=["swish"],\n', ""),
+        "build.binding_error",
+        False,
+        "load_inline(",
     ),
-    "header missing here": (edit(SWISH, "<torch/extension.h>", "<kittens.cuh>"), "environment.missing_tool", None, None),
-    "header made up": (edit(SWISH, "<torch/extension.h>", "<swish_helpers.h>"), "build.compile_error", False, "swish_helpers"),
-    "package missing here": ("import tilelang\n" + SWISH, "environment.missing_tool", None, "tilelang"),
+    "other declaration": (
+        edit(SWISH, '(torch::Tensor x);"', '(torch::Tensor& x);"'),
+        "build.link_error",
+        False,
+        None,
+    ),
+    "swallowed": (
+        wrapped(UNBOUND, "try:", ("except Exception:\n    extension = None")),
+        "stub.fallback",
+        False,
+        "load_inline(",
+    ),
+    "built on first use": (
+        with_forward(
+            "return get().swish(x)", wrapped(UNDECLARED, "def get():", "    return extension")
+        ),
+        "build.compile_error",
+        False,
+        "ONE",
+    ),
+    "header missing here": (
+        edit(SWISH, "<torch/extension.h>", "<kittens.cuh>"),
+        "environment.missing_tool",
+        None,
+        None,
+    ),
+    "header made up": (
+        edit(SWISH, "<torch/extension.h>", "<swish_helpers.h>"),
+        "build.compile_error",
+        False,
+        "swish_helpers",
+    ),
+    "package missing here": (
+        "import tilelang\n" + SWISH,
+        "environment.missing_tool",
+        None,
+        "tilelang",
+    ),
     "package made up": ("import swish_ops\n" + SWISH, "python.exception", None, "swish_ops"),
     "raises": (SWISH + "1 / 0\n", "python.exception", True, "1 / 0"),
     "needs the gpu to load": (SWISH + "torch.ones(1).cuda()\n", "environment.no_gpu", True, None),
-    "constructor": (edit(SWISH, "    def forward", ("    def __init__(self, n): pass\n  " "  def " "forward")), "python.signature_mismatch", True, "__init__"),
-    "forward": (edit(SWISH, "(self, x)", "(self, x, y)"), "python.signature_mismatch", True, "def forward"),
+    "constructor": (
+        edit(SWISH, "    def forward", ("    def __init__(self, n): pass\n    def forward")),
+        "python.signature_mismatch",
+        True,
+        "__init__",
+    ),
+    "forward": (
+        edit(SWISH, "(self, x)", "(self, x, y)"),
+        "python.signature_mismatch",
+        True,
+        "def forward",
+    ),
     "extra default": (edit(SWISH, "(self, x)", "(self, x, y=1)"), "environment.no_gpu", True, None),
-    "uses the reference's globals": (edit(SWISH, "import torch.nn as nn\n", ""), "environment.no_gpu", True, None),
+    "uses the reference's globals": (
+        edit(SWISH, "import torch.nn as nn\n", ""),
+        "environment.no_gpu",
+        True,
+        None,
+    ),
     "crashes": (SWISH + "import ctypes\nctypes.string_at(0)\n", "run.crash", True, "string_at"),
     "leaves": (SWISH + "import os\nos._exit(0)\n", "run.crash", True, None),
     "hangs": (SWISH + "while True: pass\n", "run.timeout", True, "while True"),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(scope="module")

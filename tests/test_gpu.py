@@ -50,22 +50,45 @@ CASES = {
     "graph": (with_forward(GRAPH, ON_STREAM), None),
     "cublas": (CUBLAS, None),
     "autotuned": (TUNED, None),
-    "warm-up only": (with_forward("if x.ndim == 1:\n    return " f"extension.swish(x)\n{PYTORCH_ANSWER}") + "extension.swish(torch.ones(4).cuda())\n", "stub.fallback"),
-    "compiled": (plain_model("return torch.compile(lambda x: x * " "x.sigmoid())(x)"), "stub.no_kernel"),
+    "warm-up only": (
+        with_forward(f"if x.ndim == 1:\n    return extension.swish(x)\n{PYTORCH_ANSWER}")
+        + "extension.swish(torch.ones(4).cuda())\n",
+        "stub.fallback",
+    ),
+    "compiled": (
+        plain_model("return torch.compile(lambda x: x * x.sigmoid())(x)"),
+        "stub.no_kernel",
+    ),
     "refusal swallowed": (
-        with_forward(("try:\n    return extension.swish(x) + " "0\nexcept " "Exception:\n    " f"{PYTORCH_ANSWER}"), edit(SWISH, LAUNCH, "<<<1, 2048>>>")),
+        with_forward(
+            (f"try:\n    return extension.swish(x) + 0\nexcept Exception:\n    {PYTORCH_ANSWER}"),
+            edit(SWISH, LAUNCH, "<<<1, 2048>>>"),
+        ),
         "stub.fallback",
     ),
     "too many threads": (edit(SWISH, LAUNCH, "<<<1, 2048>>>"), "run.launch_failed"),
-    "device assert": (edit(SWISH, "    if (i < count)", "    assert(i < 5);\n    if (i < count)"), "run.illegal_memory_access"),
-    "endless kernel": (edit(SWISH, "    if (i < count)", ("    while (i == 0 && *(volatile float*)x < 99) " "{}\n    " "if (i < " "count)")), "run.timeout"),
-    "greedy": (with_forward("torch.empty(1 << 40, " "device='cuda')\nreturn " "extension.swish(x)"), "run.out_of_memory"),
+    "device assert": (
+        edit(SWISH, "    if (i < count)", "    assert(i < 5);\n    if (i < count)"),
+        "run.illegal_memory_access",
+    ),
+    "endless kernel": (
+        edit(
+            SWISH,
+            "    if (i < count)",
+            ("    while (i == 0 && *(volatile float*)x < 99) {}\n    if (i < count)"),
+        ),
+        "run.timeout",
+    ),
+    "greedy": (
+        with_forward("torch.empty(1 << 40, device='cuda')\nreturn extension.swish(x)"),
+        "run.out_of_memory",
+    ),
     "wrong argument": (with_forward("return extension.swish(3)"), "python.exception"),
     "checked in c++": (with_forward("return extension.swish(x.double())"), "python.exception"),
     "dtype": (with_forward("return extension.swish(x).double()"), "output.dtype_mismatch"),
     "triton error": (edit(TRITON, "tl.exp(", "tl.exponent("), "build.compile_error"),
     "kernelbench": (SWISH, None),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(scope="module")
