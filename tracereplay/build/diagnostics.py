@@ -31,7 +31,7 @@ _ANY_PLACE = re.compile(
 _ECHOED_COMMAND = re.compile(
     (
         r"(?:^|(?<=: ))(?:\[\d+/\d+\] |FAILED: |\S+ .*-DTORCH_EXTENSION_NAME="
-        r"|ninja: build stopped).*\n?"
+        r"|ninja: build stopped).*"
     ),
     re.MULTILINE,
 )

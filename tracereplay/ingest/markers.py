@@ -64,7 +64,7 @@ def _split_turns(tokens: list[Token]) -> list[_Stretch]:
         for index, token in enumerate(tokens)
         if token.type == "HEADER" and (header := parse_header(token))
     }
-    last_offer = {number: index for index in headers for number, _ in headers[index].readings}
+    last_offer = {header.readings[0][0]: index for index, header in headers.items()}
     stretches = [_Stretch(None)]
     number: int | None = None
     for index, token in enumerate(tokens):
@@ -86,7 +86,8 @@ def _split_turns(tokens: list[Token]) -> list[_Stretch]:
                 number = offered
                 continue
         current.tokens.append(token)
-        current.has_result |= token.type == "RESULT"
+        # A bare title is too easily quoted to count.
+        current.has_result |= token.type == "RESULT" and token.count("\n") > 1
     return stretches
 
 

@@ -140,4 +140,7 @@ def _where_cut(page: Page, *, mid_line: bool) -> str | None:
     stated = re.match(r"\d{1,9}", page.facts.get("turns / max", ""))
     if stated and len(page.turns) < int(stated[0]):
         return f"after {len(page.turns)} of its {stated[0]} turns"
-    return inside if mid_line and not last.final and not stated else None
+    # A head that counts the turns vouches for a last turn that has its results.
+    is_vouched_for = last.final or page.final_kernel or (stated and answered)
+    is_bare = not (last.reasoning or last.message or last.calls)
+    return inside if mid_line and (is_bare or not is_vouched_for) else None
