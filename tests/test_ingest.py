@@ -169,6 +169,11 @@ def test_a_result_without_a_call_is_about_the_last_kernel_that_passed(log):
             "environment.not_replayed",
             "unverified",
         ),
+        (
+            edit(turn(0, SWISH, PASSED), '"kernel_code":', "kernel_code"),
+            "log.unreadable",
+            "unverified",
+        ),
         (turn(0), "format.no_submission", "fail"),
         (turn(0, final=False), "log.truncated", "unverified"),
         (turn(0) + "feedbackLLM call failed: 503\n", "harness.provider_error", "unverified"),

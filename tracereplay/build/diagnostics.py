@@ -44,6 +44,9 @@ _TYPOGRAPHIC_QUOTES = str.maketrans("\u2018\u2019", "''")
 def first_error(output: str, sources: Mapping[str, str]) -> BuildError | None:
     """`sources` holds the submission's files by name; a recorded message comes without them."""
     log = _ECHOED_COMMAND.sub("", output).translate(_TYPOGRAPHIC_QUOTES)
+    for name in sources:
+        # The scratch folder means nothing to a reader, and differs between equal builds.
+        log = re.sub(rf"(?<![\w.-])/\S*/(?={re.escape(name)}\b)", "", log)
     matches = (pattern.search(log) for pattern in (_COMPILER_ERROR, _LINKER_ERROR, _TOOL_ERROR))
     match = min(filter(None, matches), key=re.Match.start, default=None)
     if match is None:

@@ -40,7 +40,7 @@ def load(path: Path) -> Document:
     text = decode(data)
     if not text.strip():
         raise UnreadableError("the file is empty")
-    return Document(encodable(str(path)), text.replace("\r\n", "\n"))
+    return Document(encodable(str(path)), text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def decode(data: bytes) -> str:

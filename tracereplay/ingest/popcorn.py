@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tracereplay.model.base import encodable
-from tracereplay.model.category import Category
+from tracereplay.model.category import Category, Owner
 from tracereplay.model.options import Precision, Protocol
 from tracereplay.model.trace import Attempt, Flaw, ToolCall, ToolResult, Trace, Turn
 
@@ -54,7 +54,8 @@ def read_call(tool: str, arguments: str) -> ToolCall:
             return ToolCall(tool=tool)
         if not arguments.rstrip().endswith("}") or _CLIP_MARK.search(arguments):
             return ToolCall(tool=tool, flaw=_truncated(f"the arguments of {tool} stop midway"))
-        return ToolCall(tool=tool, flaw=_bad_call(f"the arguments of {tool} are not JSON: {error}"))
+        message = f"the arguments of {tool} were damaged, and are no longer JSON: {error}"
+        return ToolCall(tool=tool, flaw=Flaw(category=Category.UNREADABLE, message=message))
 
     code = parsed.get("kernel_code") if isinstance(parsed, dict) else None
     if isinstance(code, str):
@@ -172,7 +173,7 @@ def _final_index(page: Page, attempts: list[Attempt]) -> int | None:
 def _as_final(attempt: Attempt, page: Page) -> Attempt:
     if result := _harness_submission(page):
         attempt = _with_result(attempt, result)
-    is_clipped = attempt.flaw is not None and attempt.flaw.category is Category.TRUNCATED
+    is_clipped = attempt.flaw is not None and attempt.flaw.category.owner is Owner.LOG
     if is_clipped and attempt.tool == SUBMIT and page.final_kernel:
         attempt = attempt.model_copy(update={"code": page.final_kernel, "flaw": None})
     return attempt.model_copy(update={"final": True})

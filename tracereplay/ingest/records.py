@@ -77,7 +77,7 @@ def _trace(record: object, source: str, line_id: str) -> Trace:
         flaw=None
         if code is not None
         else Flaw(category=Category.NO_SUBMISSION, message="the record's code is null"),
-        recorded=_RECORDED.get((_label(record, "recorded") or "").lower()),
+        recorded=_RECORDED.get((_label(record, "recorded") or "").strip().lower()),
         final=True,
     )
     return Trace(
