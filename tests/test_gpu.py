@@ -87,6 +87,10 @@ CASES = {
     "checked in c++": (with_forward("return extension.swish(x.double())"), "python.exception"),
     "dtype": (with_forward("return extension.swish(x).double()"), "output.dtype_mismatch"),
     "triton error": (edit(TRITON, "tl.exp(", "tl.exponent("), "build.compile_error"),
+    "triton type error": (
+        edit(TRITON, "tl.arange(0, BLOCK) <", "tl.arange(0, 3) <"),
+        "build.compile_error",
+    ),
     "kernelbench": (SWISH, None),
 }
 
@@ -116,6 +120,7 @@ def test_the_verdict_and_its_cause(results, name):
 def test_findings_carry_their_evidence(results):
     assert "2,048 threads per block where 1,024" in results["too many threads"].findings[0].message
     assert results["triton error"].findings[0].line == line_of(TRITON, "tl.exp(")
+    assert results["triton type error"].findings[0].line == line_of(TRITON, "inside =")
     assert results["refusal swallowed"].findings[1].category == "run.launch_failed"
     assert (results["compiled"].custom_launches, results["compiled"].matches_reference) == (0, True)
     assert results["graph"].custom_launches == 5

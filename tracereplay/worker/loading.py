@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from tracereplay.model.base import encodable
-from tracereplay.model.evidence import Raised, RaisedKind
+from tracereplay.model.evidence import Excerpt, Raised, RaisedKind
 from tracereplay.replay.messages import SUBMISSION_FILE
 from tracereplay.source.locate import excerpt_of
 
@@ -85,11 +85,11 @@ def _chain(error: BaseException) -> list[BaseException]:
 
 def _is_tritons_compile_error(error: BaseException) -> bool:
     names = {kind.__name__ for kind in type(error).__mro__ if kind.__module__.startswith("triton")}
-    frames = traceback.walk_tb(error.__traceback__)
+    codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+    # An unknown attribute is met while the kernel's cache key is made, before the compiler starts.
     in_compiler = any(
-        frame.f_code.co_filename.endswith("triton/compiler/compiler.py")
-        and frame.f_code.co_name == "compile"
-        for frame, _ in frames
+        "/triton/" in code.co_filename and code.co_name in ("compile", "cache_key")
+        for code in codes
     )
     return bool(names & {"CompilationError", "PTXASError"}) or in_compiler
 
@@ -104,6 +104,8 @@ def _describe_triton(raised: Raised, errors: list[BaseException], root: BaseExce
     excerpt = (
         excerpt_of(vars(placed[-1])["src"], vars(placed[-1])["node"].lineno) if placed else None
     )
+    if excerpt is None and isinstance(root, AttributeError) and root.name:
+        excerpt = Excerpt(lines=(f".{root.name}",), index=0)
     message = _shortened(str(getattr(root, "error_message", None) or root))
     return raised.model_copy(update={"kind": "triton", "excerpt": excerpt, "message": message})
 
