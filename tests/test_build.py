@@ -83,6 +83,15 @@ CASES = {
         False,
         "ONE",
     ),
+    "swallowed on first use": (
+        with_forward(
+            f"try:\n    return get().swish(x)\nexcept Exception:\n    {PYTORCH_ANSWER}",
+            wrapped(UNBOUND, "def get():", "    return extension"),
+        ),
+        "stub.fallback",
+        False,
+        None,
+    ),
     "header missing here": (
         edit(SWISH, "<torch/extension.h>", "<kittens.cuh>"),
         "environment.missing_tool",

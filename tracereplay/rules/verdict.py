@@ -8,6 +8,7 @@ from tracereplay.model.diagnosis import Basis, Case, Diagnosis, Finding, Repaire
 from tracereplay.model.evidence import Evidence
 from tracereplay.model.submission import Submission
 from tracereplay.model.trace import Flaw, Trace
+from tracereplay.rules.build import failed_builds
 from tracereplay.rules.output import mismatches
 from tracereplay.rules.python import what_stopped_it
 from tracereplay.rules.recorded import explain_recorded
@@ -139,9 +140,9 @@ def _judge_code(case: Case, submission: Submission, recorded: Finding | None) ->
     if evidence.matches and evidence.accepted_launches:
         return _Judgement(Verdict.PASS, [])
     explanation = [recorded] if recorded and not _is_refuted(recorded, case, evidence) else []
-    return _Judgement(
-        Verdict.UNVERIFIED, explanation + doubts + _why_unverified(case, evidence, bool(doubts))
-    )
+    reasons = doubts + _why_unverified(case, evidence, bool(doubts))
+    # A failed build proves nothing while another kernel could run, but it is worth knowing.
+    return _Judgement(Verdict.UNVERIFIED, explanation + reasons + failed_builds(scene))
 
 
 def _is_refuted(recorded: Finding, case: Case, evidence: Evidence) -> bool:

@@ -38,6 +38,7 @@ class LoadSite:
 
     lines: range
     in_try: bool
+    """Itself, or likely by way of its caller."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def inspect(code: str) -> Facts:
     is_dynamic = any(map(_is_dynamic, nodes))
     loads = [node for node in nodes if isinstance(node, ast.Call) and is_extension_load(node)]
     graph = CallGraph(tree)
-    call = _call_into_kernel(graph.from_forward(), native, set(triton))
+    from_forward = graph.from_forward()
+    call = _call_into_kernel(from_forward, native, set(triton))
     from_files = any(last_name(load) == "load" for load in loads) and not native.kernels
     opaque = is_dynamic or from_files or native.opaque or not imports <= _KNOWN_MODULES
     cuda = [Kernel(name, line_matching(code, rf"\b{name}\s*[(<]")) for name in native.kernels]
@@ -84,7 +86,7 @@ def inspect(code: str) -> Facts:
         has_triton_kernel=bool(triton),
         calls_gpu_library=native.does_gpu_work and not native.kernels,
         imports=imports,
-        load_sites=tuple(_load_site(load, nodes) for load in loads),
+        load_sites=tuple(_load_site(load, nodes, from_forward) for load in loads),
         opaque=opaque,
         may_define_model=is_dynamic or any(map(_binds_model, nodes)),
         classes=tuple(node.name for node in tree.body if isinstance(node, ast.ClassDef)),
@@ -171,12 +173,12 @@ def _guard_line(nodes: list[ast.AST], call: int) -> int | None:
     return max(guards, default=None)
 
 
-def _load_site(load: ast.Call, nodes: list[ast.AST]) -> LoadSite:
-    handled = (node for node in nodes if isinstance(node, ast.Try) and node.handlers)
-    return LoadSite(
-        lines=range(load.lineno, (load.end_lineno or load.lineno) + 1),
-        in_try=any(_spans(statement, load.lineno) for node in handled for statement in node.body),
-    )
+def _load_site(load: ast.Call, nodes: list[ast.AST], from_forward: list[ast.AST]) -> LoadSite:
+    tries = [node for node in nodes if isinstance(node, ast.Try) and node.handlers]
+    is_enclosed = any(_spans(statement, load.lineno) for node in tries for statement in node.body)
+    forward_has_try = load in from_forward and any(node in from_forward for node in tries)
+    lines = range(load.lineno, (load.end_lineno or load.lineno) + 1)
+    return LoadSite(lines=lines, in_try=is_enclosed or forward_has_try)
 
 
 def _forward_line(tree: ast.Module) -> int | None:

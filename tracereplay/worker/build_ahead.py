@@ -16,7 +16,7 @@ from tracereplay.worker.no_gpu import GpuNeeded
 _MUTATORS = {"append", "extend", "insert", "update"}
 
 
-def build_ahead(code: str, module: ModuleType) -> None:
+def build_ahead(code: str, module: ModuleType, model: object) -> None:
     tree = ast.parse(code)
     for function in (node for node in ast.walk(tree) if isinstance(node, Function)):
         for call in (
@@ -33,7 +33,10 @@ def build_ahead(code: str, module: ModuleType) -> None:
                 *_leading_up_to(call, function.body),
                 ast.copy_location(ast.Expr(call), call),
             ]
-            _run(statements, unknown, dict(vars(module)))
+            known = (
+                {"self": model} if model is not None and function.name in vars(type(model)) else {}
+            )
+            _run(statements, unknown - set(known), vars(module) | known)
 
 
 def _leading_up_to(call: ast.Call, block: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -53,7 +53,7 @@ class _Candidate:
             "construct": self._construct,
             "forward": lambda: self._forward(step.trial),
             "build_ahead": lambda: build_ahead(
-                self._experiment.code, sys.modules[Path(SUBMISSION_FILE).stem]
+                self._experiment.code, sys.modules[Path(SUBMISSION_FILE).stem], self._model
             ),
         }
         try:

@@ -8,6 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tracereplay.build.fast import DeclinedError, includes, launches
+from tracereplay.build.fast.pieces import (
+    Piece,
+    blank_out,
+    declared_names,
+    left_out,
+    without_device_methods,
+)
 from tracereplay.model.base import words
 from tracereplay.source import cpp
 
@@ -23,12 +30,6 @@ _HOST_ONLY = re.compile(
 _TYPE_LIKE = re.compile(
     r"\s*(static\s+|inline\s+)*(struct|class|union|enum|typedef|using|namespace|const|constexpr)\b"
 )
-_NOT_A_NAME = words(
-    "struct class union enum typedef using namespace const constexpr static inline typename "
-    "template unsigned "
-    "signed int long short char float double bool void auto size_t int64_t int32_t uint32_t "
-    "uint64_t public"
-)
 _KERNEL_ATTRIBUTE = re.compile(
     r"\b(__launch_bounds__|__cluster_dims__|__maxnreg__|C10_LAUNCH_BOUNDS_\d)\s*\("
 )
@@ -36,18 +37,6 @@ _DEVICE_VARIABLE = re.compile(
     r"(?P<type>[\w\s:*]+?)\b(?P<name>\w+)\s*(?P<extent>(\[[^\]\[]+\]\s*)*)(=[^;]*)?;"
 )
 _UNNAMED = "inline namespace tracereplay_unnamed {"
-
-
-@dataclass
-class _Piece:
-    """One top-level item as each half gets it; None where it does not."""
-
-    item: cpp.Item
-    text: str
-    host: str | None = None
-    device: str | None = None
-    provides: frozenset[str] | None = None
-    """If set, the device half gets it only where one of these names is needed."""
 
 
 @dataclass
@@ -59,7 +48,7 @@ class Split:
     macros: set[str] = field(default_factory=set)
     included: list[str] = field(default_factory=list)
     host: str = ""
-    pieces: list[_Piece] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
 
     def device(self, instances: Iterable[str]) -> str:
         """`instances` are the demangled signatures of the template kernels that the host uses."""
@@ -68,7 +57,7 @@ class Split:
         )
         needed = set(cpp.IDENTIFIER.findall(wanted))
         waiting = [piece for piece in self.pieces if piece.device is not None]
-        chosen: list[_Piece] = []
+        chosen: list[Piece] = []
         while found := [
             each for each in waiting if each.provides is None or each.provides & needed
         ]:
@@ -87,9 +76,9 @@ class Split:
             name for name in self.host_functions if re.search(rf"(?<![\w.>:]){name}\s*\(", code)
         ]:
             raise DeclinedError(f"device code names the host function {called[0]}")
-        left_out = {id(piece) for piece in waiting if piece.item.kind != "directive"}
+        unneeded = {id(piece) for piece in waiting if piece.item.kind != "directive"}
         body = "".join(
-            _blanked(piece) if piece.device is None or id(piece) in left_out else piece.device
+            left_out(piece) if piece.device is None or id(piece) in unneeded else piece.device
             for piece in self.pieces
         )
         return (
@@ -103,20 +92,20 @@ def split(text: str) -> Split:
     if beyond := _BEYOND_SPLITTING.search(masked):
         raise DeclinedError(f"it uses {beyond[0].strip()}")
     result = Split(device_names=set(_DEVICE_LIBRARIES))
-    result.pieces = [_Piece(item, text[item.start : item.end]) for item in cpp.items(masked)]
+    result.pieces = [Piece(item, text[item.start : item.end]) for item in cpp.items(masked)]
     host_words = frozenset[str]().union(
         *(piece.item.words for piece in result.pieces if not piece.item.words & _CUDA_ONLY)
     )
     for piece in result.pieces:
         _assign(piece, result, host_words)
     result.host_functions -= result.kernels | result.device_names
-    host = "".join(_blanked(piece) if piece.host is None else piece.host for piece in result.pieces)
+    host = "".join(left_out(piece) if piece.host is None else piece.host for piece in result.pieces)
     result.host = launches.rewrite(host, result.kernels)
     _check_host(result)
     return result
 
 
-def _assign(piece: _Piece, result: Split, host_words: frozenset[str]) -> None:
+def _assign(piece: Piece, result: Split, host_words: frozenset[str]) -> None:
     item = piece.item
     if item.kind == "directive":
         _assign_directive(piece, result)
@@ -152,7 +141,7 @@ def _is_variable(item: cpp.Item) -> bool:
     return item.kind == "declaration" and "[" in cpp.without_attributes(item.head).partition("(")[0]
 
 
-def _assign_directive(piece: _Piece, result: Split) -> None:
+def _assign_directive(piece: Piece, result: Split) -> None:
     piece.host = piece.device = piece.text
     if re.match(r"\s*#\s*include", piece.item.text):
         header = includes.INCLUDE_LINE.search(piece.text)
@@ -171,13 +160,13 @@ def _assign_directive(piece: _Piece, result: Split) -> None:
         piece.provides = frozenset([macro[1]])
 
 
-def _assign_kernel(piece: _Piece, result: Split) -> None:
+def _assign_kernel(piece: Piece, result: Split) -> None:
     item = piece.item
     if item.function_name is None or "<<<" in item.text:
         raise DeclinedError("a kernel's declaration is not understood")
     result.kernels.add(item.function_name)
     # The host half must link to it, so it cannot stay static.
-    text = _blank_out(
+    text = blank_out(
         piece.text,
         [
             m.span()
@@ -195,15 +184,15 @@ def _assign_kernel(piece: _Piece, result: Split) -> None:
         for m in _KERNEL_ATTRIBUTE.finditer(item.head)
     ]
     attributes += [m.span() for m in re.finditer(r"\b(__global__|__grid_constant__)\b", item.head)]
-    text = _blank_out(text, attributes)
+    text = blank_out(text, attributes)
     piece.host = (
         text
         if item.kind == "declaration"
-        else text[: len(item.head)] + ";" + _blanked(piece, len(item.head) + 1)
+        else text[: len(item.head)] + ";" + left_out(piece, len(item.head) + 1)
     )
 
 
-def _assign_function(piece: _Piece, result: Split, signature: set[str]) -> None:
+def _assign_function(piece: Piece, result: Split, signature: set[str]) -> None:
     name = piece.item.function_name
     assert name
     if "__device__" in signature and "__host__" not in signature:
@@ -224,14 +213,14 @@ def _assign_function(piece: _Piece, result: Split, signature: set[str]) -> None:
             result.host_functions.add(name)
 
 
-def _assign_device_variable(piece: _Piece, result: Split, host_words: frozenset[str]) -> None:
+def _assign_device_variable(piece: Piece, result: Split, host_words: frozenset[str]) -> None:
     """A copy in the host half would link, but CUDA would not know it. It gets the real address."""
     piece.device = piece.text
     specifiers = re.compile(r"\b(static|extern|__device__|__constant__|__shared__)\b")
     variable = _DEVICE_VARIABLE.fullmatch(
         specifiers.sub("", cpp.without_attributes(piece.item.text)).strip()
     )
-    names = _declared_names(piece.item) - _CUDA_ONLY
+    names = declared_names(piece.item) - _CUDA_ONLY
     if variable is None or "__shared__" in piece.item.words or variable["name"] not in host_words:
         result.device_names |= {variable["name"]} if variable else names
         return
@@ -242,23 +231,23 @@ def _assign_device_variable(piece: _Piece, result: Split, host_words: frozenset[
     )
     address = f"void* tracereplay_address_of_{name}()"
     piece.device += f" {address} {{ return (void*)&{name}; }}"
-    piece.host = _blanked(piece) + (
+    piece.host = left_out(piece) + (
         f"{address}; typedef {kind} tracereplay_type_of_{name}{extent}; "
         f"static auto& {name} = "
         f"*static_cast<tracereplay_type_of_{name}*>(tracereplay_address_of_{name}());"
     )
 
 
-def _assign_declaration(piece: _Piece, result: Split, host_words: frozenset[str]) -> None:
+def _assign_declaration(piece: Piece, result: Split, host_words: frozenset[str]) -> None:
     item = piece.item
-    names = _declared_names(item)
+    names = declared_names(item)
     is_using = bool(re.match(r"\s*using\s+namespace\b", item.text))
     has_device_methods = bool(item.words & _CUDA_ONLY)
     if item.words & _DEVICE_LIBRARIES or (has_device_methods and not names & host_words):
         piece.device = piece.text
         result.device_names |= names
         return
-    piece.host = _without_device_methods(piece) if has_device_methods else piece.text
+    piece.host = without_device_methods(piece) if has_device_methods else piece.text
     is_type_or_constant = _TYPE_LIKE.match(cpp.without_attributes(item.head))
     if is_type_or_constant and not _HOST_ONLY.search(includes.DEVICE_SAFE_TORCH.sub("", item.text)):
         piece.device = piece.text
@@ -267,34 +256,7 @@ def _assign_declaration(piece: _Piece, result: Split, host_words: frozenset[str]
         raise DeclinedError("a class mixes device methods with torch")
 
 
-def _declared_names(item: cpp.Item) -> frozenset[str]:
-    """More than it declares, never less."""
-    text = cpp.without_attributes(item.text)
-    if "enum" not in item.words and "typedef" not in item.words:
-        is_class = re.match(r"\s*(struct|class|union)\b", text)
-        text = re.split(r"[<:{]", text)[0] if is_class else re.sub(r"=[^,;]*", "", text)
-    return frozenset(cpp.IDENTIFIER.findall(text)) - _NOT_A_NAME
-
-
-def _without_device_methods(piece: _Piece) -> str:
-    masked, text = piece.item.text, piece.text
-    if piece.item.words & {"__global__", "__constant__"}:
-        raise DeclinedError("a class holds a kernel")
-    for method in reversed(
-        list(re.finditer(r"(?<=[;{}:])[^;{}]*?\b__device__\b[^;{}]*\{", masked))
-    ):
-        if "__host__" not in method[0]:
-            start, end = method.end(), cpp.closing(masked, method.end() - 1) - 1
-            text = (
-                text[:start]
-                + "tracereplay_device_only();"
-                + cpp.blanked(text[start:end])
-                + text[end:]
-            )
-    return text
-
-
-def _check_runs_on_host(piece: _Piece) -> None:
+def _check_runs_on_host(piece: Piece) -> None:
     if misplaced := piece.item.words & _CUDA_ONLY:
         raise DeclinedError(
             f"{min(misplaced)} stands in the host function {piece.item.function_name}"
@@ -321,20 +283,3 @@ def _instantiation(index: int, signature: str) -> str:
                 f"(*){signature[at:]}>(&{name});\n"
             )
     raise DeclinedError(f"the symbol {signature} is not understood")
-
-
-def _blanked(piece: _Piece, start: int = 0) -> str:
-    """Conditions and macros inside it still count for what follows, so they stay."""
-    blank = list(cpp.blanked(piece.text))
-    for directive in cpp.DIRECTIVE.finditer(piece.item.text, start):
-        if "pragma" not in directive[0]:
-            blank[directive.start() : directive.end()] = piece.text[
-                directive.start() : directive.end()
-            ]
-    return "".join(blank[start:])
-
-
-def _blank_out(text: str, spans: list[tuple[int, int]]) -> str:
-    for start, end in spans:
-        text = text[:start] + cpp.blanked(text[start:end]) + text[end:]
-    return text
