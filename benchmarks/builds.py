@@ -23,7 +23,6 @@ import tracereplay
 from tracereplay.replay.budget import cores
 
 SEED = 0
-FAILING_SHARE = 0.45
 FIRST_KERNEL = Path(__file__).parents[1] / "tests/kernels/swish.py"
 
 
@@ -42,11 +41,11 @@ def first_builds(run):
             yield detail.trace.id, case.submission.code, case.evidence.builds[0]
 
 
-def choose(builds, size):
+def choose(builds, size, failing_share):
     """Binding errors are most real failures, so they are held to half of the failing share."""
     fast = [each for each in builds if each[2].cost.method == "fast" and not each[2].ahead]
     random.Random(SEED).shuffle(fast)
-    half = round(size * FAILING_SHARE / 2)
+    half = round(size * failing_share / 2)
     binding = [each for each in fast if each[2].error and each[2].error.in_binding][:half]
     other = [each for each in fast if each[2].error and not each[2].error.in_binding][:half]
     return [each for each in fast if each[2].ok][: size - len(binding + other)] + other + binding
@@ -104,16 +103,18 @@ def main():
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--sample", type=int, default=40, help="kernels also built the stock way")
     parser.add_argument("--every", type=int, default=1, help="take every n-th kernel of the corpus")
+    parser.add_argument("--start", type=int, default=0, help="the first kernel taken")
+    parser.add_argument("--failing", type=float, default=0.45, help="the sample's failing share")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder, started = Path(temporary), time.monotonic()
         run = diagnose([{"kernel_code": FIRST_KERNEL.read_text()}], folder)
         print(f"{run.machine}, {cores()} cores")
         print(f"one-off set-up and a first build: {time.monotonic() - started:.0f} s")
-        records = corpus.kernels(arguments.corpus)[:: arguments.every]
+        records = corpus.kernels(arguments.corpus)[arguments.start :: arguments.every]
         builds = list(first_builds(diagnose(records, folder)))
         report_corpus(builds)
-        sample = choose(builds, arguments.sample)
+        sample = choose(builds, arguments.sample, arguments.failing)
         paths = [folder / f"kernel_{index}.py" for index in range(len(sample))]
         with ThreadPoolExecutor(cores()) as pool:
             results = list(pool.map(build_stock, [code for _, code, _ in sample], paths))
