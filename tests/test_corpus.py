@@ -87,6 +87,13 @@ def test_a_pages_text_is_judged_as_the_page_or_not_at_all(form):
     assert judged == {trace: pages[trace] for trace in judged} != {}
 
 
+def test_a_guessed_nesting_does_not_change_the_cause_of_a_kernel_that_cannot_build():
+    name = "gpt-5.5-priority__l5_p10"
+    paths = [*POPCORN.glob(f"pages/{name}.*"), *POPCORN.glob(f"scraped/{name}.*")]
+    results = tracereplay.diagnose(paths, depth="build").diagnoses
+    assert [(each.category, each.built) for each in results] == [("stub.never_launched", False)] * 2
+
+
 def test_the_seed_builds_once_its_fence_is_gone():
     result = seed(depth="build")
     assert (result.verdict, result.category, result.repaired.built) == (

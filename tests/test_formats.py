@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import zipfile
+from importlib import import_module
 
 import pandas as pd
 import pytest
@@ -174,6 +175,7 @@ def test_a_json_log_however_it_is_saved(tmp_path, name):
         json.dumps(LOGS[name]),
         pretty.replace("\n", "\r\n").encode("utf-16"),
         gzip.compress(pretty.encode()),
+        f"The run of Monday\n```json\n{pretty}\n```\n",
     ):
         assert story(written(tmp_path, content)) == STORY
     assert len(read_file(written(tmp_path, f"{pretty}\n{pretty}"))) == 2
@@ -185,6 +187,39 @@ def test_a_message_per_line_and_an_inspect_archive(tmp_path):
         archive.writestr("header.json", json.dumps(INSPECT))
         archive.writestr("samples/swish_epoch_1.json", json.dumps(SAMPLE))
     assert story(tmp_path / "log.eval") == STORY
+
+
+def test_an_inspect_archive_packed_with_zstd(tmp_path):
+    import_module("zipfile_zstd")
+    with zipfile.ZipFile(tmp_path / "log.eval", "w", zipfile.ZIP_ZSTANDARD) as archive:
+        archive.writestr("header.json", json.dumps(INSPECT))
+        archive.writestr("samples/swish_epoch_1.json", json.dumps(SAMPLE))
+    assert "stub.no_kernel" in cli("diagnose", tmp_path, "--depth", "static").stdout
+    whole = (tmp_path / "log.eval").read_bytes()
+    (trace,) = read_file(written(tmp_path, whole[:41] + bytes(8) + whole[49:]))
+    assert "is damaged" in trace.flaw.message
+
+
+def test_roles_in_capitals(tmp_path):
+    text = json.dumps(ANTHROPIC).replace('"assistant"', '"Assistant"')
+    assert story(written(tmp_path, text)) == STORY
+
+
+def test_broken_json_is_refused_at_its_line(tmp_path):
+    text = json.dumps(LOGS["trajectory"], indent=2).replace('"level": 1,', '"level": 1,,')
+    assert "at line 3" in read_file(written(tmp_path, text))[0].flaw.message
+
+
+@pytest.mark.parametrize("sample", ["recovery.html", "wrong_answer.txt"])
+def test_pages_joined_into_one_file_keep_their_own_heads(tmp_path, sample):
+    first = (SAMPLES / sample).read_text()
+    pages = [first, first.replace("sample-agent", "another").replace("sigmoid", "tanh")]
+
+    def read(text):
+        traces = read_file(written(tmp_path, text))
+        return [each.model_dump(exclude={"id"}) for each in traces]
+
+    assert read("A note.\n" + "".join(pages)) == read(pages[0]) + read(pages[1])
 
 
 def test_fences_in_a_reply_are_its_envelope(tmp_path):
@@ -212,6 +247,11 @@ def test_another_tool_is_named_by_a_flag(tmp_path):
         lambda frame, path: frame.to_json(path, orient="records"),
         lambda frame, path: frame.to_json(path, orient="records", indent=2),
         lambda frame, path: frame.to_parquet(path),
+        lambda frame, path: path.write_text(
+            "sep=,\nRun 7\n\nID, Kernel Code, Reference Code\n"
+            + frame.to_csv(index=False, header=False).replace(',"', ', "')
+            + ",,\n  \n"
+        ),
     ],
 )
 def test_records_as_a_table(tmp_path, save):

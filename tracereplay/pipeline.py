@@ -5,14 +5,16 @@ from pathlib import Path
 
 from tracereplay.ingest.document import Tool
 from tracereplay.ingest.files import find_files, read_file
+from tracereplay.ingest.limits import why_too_long
 from tracereplay.ingest.reference import Found, References
 from tracereplay.model.base import UsageError, sha256
+from tracereplay.model.category import Category
 from tracereplay.model.diagnosis import Case, TraceDetail, TraceResult
 from tracereplay.model.evidence import Evidence, Experiment
 from tracereplay.model.machine import Machine
 from tracereplay.model.options import Attempts, Depth, Options, Protocol
 from tracereplay.model.progress import Progress
-from tracereplay.model.trace import Attempt, Trace
+from tracereplay.model.trace import Attempt, Flaw, Trace
 from tracereplay.model.wording import counted, listed
 from tracereplay.rules.turns import across_turns
 from tracereplay.rules.verdict import classify
@@ -89,6 +91,9 @@ def _chosen(trace: Trace, options: Options) -> list[Attempt]:
 
 
 def _case(trace: Trace, attempt: Attempt, found: Found, options: Options) -> Case:
+    if too_long := why_too_long(attempt.code or "", "the code"):
+        flaw = Flaw(category=Category.UNSUPPORTED, message=too_long)
+        attempt = attempt.model_copy(update={"flaw": flaw})
     submission = (
         prepare(attempt.code) if attempt.code is not None and attempt.flaw is None else None
     )

@@ -10,7 +10,7 @@ from typing import Any
 from tracereplay.ingest import popcorn
 from tracereplay.ingest.document import Document
 from tracereplay.ingest.prompt import reference_in
-from tracereplay.ingest.values import Json, each_value, label, text_of
+from tracereplay.ingest.values import Json, each_value, label, role_of, text_of
 from tracereplay.model.base import encodable
 from tracereplay.model.category import Category
 from tracereplay.model.trace import Attempt, Flaw, Recorded, ToolCall, ToolResult, Trace, Turn
@@ -84,13 +84,13 @@ class _Conversation:
         self._is_open = False
 
     def add(self, item: Json) -> None:
-        role, kind, content = item.get("role"), item.get("type"), item.get("content")
+        role, kind, content = role_of(item), item.get("type"), item.get("content")
         blocks = [
             each if isinstance(each, dict) else {"text": each}
             for each in (content if isinstance(content, list) else [content])
         ]
-        if role == "assistant" or kind in (*_CALLS, *_THOUGHTS):
-            self._add_reply(item, [item] if role is None else blocks)
+        if role == "assistant" or item.get("tool_calls") or kind in (*_CALLS, *_THOUGHTS):
+            self._add_reply(item, [item] if role is None and kind else blocks)
             return
         self._is_open = False
         if role == "tool" or kind == "function_call_output":
@@ -124,6 +124,8 @@ class _Conversation:
             reply.calls.append((call.get("id"), self._call(named["name"], named.get("arguments"))))
 
     def _call(self, name: str, arguments: Any) -> ToolCall:
+        if not isinstance(name, str):
+            raise TypeError("a tool call has no name")
         tool, argument = self._document.tool
         if isinstance(arguments, str):
             try:
@@ -210,13 +212,9 @@ def _turn(number: int, reply: _Reply) -> Turn:
 def _recorded(text: str) -> Recorded | None:
     """That a tool ran without an error does not say that the kernel passed."""
     said = _VERDICT.search(text)
-    return (
-        None
-        if said is None
-        else "pass"
-        if (said[1] or said[2]).lower() in ("passed", "true")
-        else "fail"
-    )
+    if said is None:
+        return None
+    return "pass" if (said[1] or said[2]).lower() in ("passed", "true") else "fail"
 
 
 def _attempt(turn: Turn, call: ToolCall) -> Attempt:

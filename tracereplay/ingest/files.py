@@ -18,14 +18,8 @@ from tracereplay.ingest import (
     trajectory,
     turn_log,
 )
-from tracereplay.ingest.document import (
-    STANDARD_INPUT,
-    Document,
-    Tool,
-    UnreadableError,
-    damaged,
-    load,
-)
+from tracereplay.ingest.document import Document, Tool, UnreadableError, damaged
+from tracereplay.ingest.loading import STANDARD_INPUT, load
 from tracereplay.model.base import UsageError, encodable
 from tracereplay.model.category import Category
 from tracereplay.model.trace import Trace
@@ -96,16 +90,21 @@ def read_file(path: Path, tool: Tool | None = None, *, is_named: bool = True) ->
         return []
     try:
         document = load(path, tool)
-        reader = next((reader for reader in READERS if reader.recognises(document)), None)
-        if reader is None and not is_named and bystanders.is_bystander(document):
+        if reader := _reader_of(document):
+            return list(reader.read(document))
+        if not is_named and bystanders.is_bystander(document):
             return []
-        if reader is None:
-            raise UnreadableError(_describe_foreign(document))
-        return list(reader.read(document))
+        if (bare := document.without_notes()) and (reader := _reader_of(bare)):
+            return list(reader.read(bare))
+        raise UnreadableError(_describe_foreign(document))
     except UnreadableError as error:
         return [
             damaged(encodable(str(path)), encodable(path.stem), Category.UNREADABLE, str(error))
         ]
+
+
+def _reader_of(document: Document) -> Reader | None:
+    return next((reader for reader in READERS if reader.recognises(document)), None)
 
 
 def _describe_foreign(document: Document) -> str:

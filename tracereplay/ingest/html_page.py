@@ -5,12 +5,18 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from tracereplay.ingest.document import Document, UnreadableError
+from tracereplay.ingest.document import Document, UnreadableError, damaged
 from tracereplay.ingest.header import parse_header
+from tracereplay.ingest.limits import HTML_DEPTH
 from tracereplay.ingest.popcorn import Page, read_call, trace_of, with_tools
+from tracereplay.model.base import words
+from tracereplay.model.category import Category
 from tracereplay.model.trace import ToolResult, Trace, Turn
 
 _PAGE_PART = re.compile(r"""class=["']?(turn-head|tldr)\b""")
+_PAGE_START = re.compile(r"<!doctype html>", re.IGNORECASE)
+_TAG = re.compile(r"<(/?)([a-zA-Z][\w-]*)")
+_NEED_NO_END = words("br hr img input link meta wbr col p li tr td th option path")
 
 
 def recognises(document: Document) -> bool:
@@ -18,7 +24,31 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document) -> Iterator[Trace]:
-    html = LexborHTMLParser(document.text)
+    pages = [each for each in _PAGE_START.split(document.text) if _PAGE_PART.search(each)]
+    for number, markup in enumerate(pages, 1):
+        trace_id = document.stem if len(pages) == 1 else f"{document.stem}#{number}"
+        try:
+            yield trace_of(_read_page(markup), document.source, trace_id)
+        except UnreadableError as error:
+            yield damaged(document.source, trace_id, Category.UNREADABLE, str(error))
+
+
+def _check_depth(markup: str) -> None:
+    """The parser's time grows with the square of the depth."""
+    open_tags: list[str] = []
+    for closes, name in _TAG.findall(markup):
+        if closes and name in open_tags:
+            while open_tags.pop() != name:
+                pass
+        elif not closes and name.lower() not in _NEED_NO_END:
+            open_tags.append(name)
+        if len(open_tags) > HTML_DEPTH:
+            raise UnreadableError(f"the page is nested over {HTML_DEPTH} deep, which is the limit")
+
+
+def _read_page(markup: str) -> Page:
+    _check_depth(markup)
+    html = LexborHTMLParser(markup)
     page = Page(
         title=_text(html.css_first(".site-title")),
         outcome=_text(html.css_first(".tldr .outcome-badge")) or None,
@@ -28,7 +58,7 @@ def read(document: Document) -> Iterator[Trace]:
             for cell in html.css(".tldr-cell")
         },
     )
-    text = document.text.rstrip().lower()
+    text = markup.lower()
     is_cut = "<html" in text[:1000] and "</html>" not in text
     nodes = html.css("div.turn")
     for node in nodes:
@@ -44,7 +74,7 @@ def read(document: Document) -> Iterator[Trace]:
             page.final_kernel = source.text()
     if is_cut:
         page.cut = f"inside turn {page.turns[-1].number}" if page.turns else "before its first turn"
-    yield trace_of(page, document.source, document.stem)
+    return page
 
 
 def _text(node: LexborNode | None) -> str:

@@ -4,14 +4,14 @@ import contextlib
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 from tracereplay.ingest import chat
-from tracereplay.ingest.document import MOST_BYTES, Document, UnreadableError
+from tracereplay.ingest.document import Document, UnreadableError
+from tracereplay.ingest.limits import check_size
 from tracereplay.ingest.values import Json, each_value, guarded, label
 from tracereplay.model.trace import Trace
 
@@ -67,8 +67,7 @@ def _unpacked(data: bytes) -> Json:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             names = archive.namelist()
-            if sum(each.file_size for each in archive.infolist()) > MOST_BYTES:
-                raise UnreadableError(f"the archive unpacks to over {MOST_BYTES >> 30} GiB")
+            check_size(sum(each.file_size for each in archive.infolist()), "the archive unpacks to")
             header = json.loads(
                 archive.read(next((n for n in _HEADERS if n in names), _HEADERS[0]))
             )
@@ -82,5 +81,7 @@ def _unpacked(data: bytes) -> Json:
         raise UnreadableError(
             "the Inspect log is packed with zstd: pip install zipfile-zstd"
         ) from error
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, EOFError) as error:
+    except UnreadableError:
+        raise
+    except Exception as error:  # Each decompressor has an exception of its own.
         raise UnreadableError(f"the Inspect log is damaged: {error}") from error

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tracereplay.ingest import kernelbench
-from tracereplay.ingest.document import Document, UnreadableError, load
+from tracereplay.ingest.document import Document, UnreadableError
+from tracereplay.ingest.loading import load
 from tracereplay.model.options import Protocol
 from tracereplay.model.trace import Attempt, Trace
 from tracereplay.source.scanner import parse

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from tracereplay.ingest.document import UnreadableError, load
+from tracereplay.ingest.document import UnreadableError
+from tracereplay.ingest.loading import load
 from tracereplay.ingest.values import Json, label
 from tracereplay.model.trace import Attempt
 

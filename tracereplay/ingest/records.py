@@ -14,6 +14,9 @@ from tracereplay.model.trace import Attempt, Flaw, Recorded, Trace
 
 CODE_KEYS = ("kernel_code", "custom_code", "code")
 _REFERENCE_KEYS = ("reference_code", "ref_code")
+OTHER_KEYS = frozenset(
+    (*_REFERENCE_KEYS, "id", "model", "problem", "level", "problem_id", "task_id", "recorded")
+)
 _RECORD_LINE = re.compile(
     rf'^[ \t]*\{{.*?"(?:{"|".join(CODE_KEYS + _REFERENCE_KEYS)})"\s*:', re.MULTILINE
 )
@@ -67,7 +70,8 @@ def _why_not_json(line: str, number: int, error: Exception) -> tuple[Category, s
             Category.UNREADABLE,
             f"line {number} is not JSON: {error.msg} at column {error.colno}",
         )
-    return Category.UNREADABLE, f"line {number} is not JSON: {error}"
+    cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+    return Category.UNREADABLE, f"line {number} is not JSON: {cause}"
 
 
 def _is_closed(line: str, error: json.JSONDecodeError) -> bool:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tracereplay.ingest.document import UnreadableError, load
+from tracereplay.ingest.document import UnreadableError
+from tracereplay.ingest.limits import why_too_long
+from tracereplay.ingest.loading import load
 from tracereplay.model.base import UsageError
 from tracereplay.model.trace import Trace
 from tracereplay.source import indentation
@@ -68,7 +70,9 @@ class References:
         if self._given:
             return Found(self._given)
         note = "the log holds no reference"
-        if trace.reference and not _DEFINES_MODEL.search(trace.reference):
+        if too_long := why_too_long(trace.reference or "", "the log's reference"):
+            note = too_long
+        elif trace.reference and not _DEFINES_MODEL.search(trace.reference):
             note = "the log's reference defines no Model"
         elif trace.reference and not indentation.is_collapsed(trace.reference):
             return Found(trace.reference)
@@ -130,6 +134,8 @@ def _read_problem(path: Path) -> Found:
         source = load(path).text
     except UnreadableError as error:
         return Found(None, f"{path}: {error}")
+    if too_long := why_too_long(source, "the file"):
+        return Found(None, f"{path}: {too_long}")
     if not _DEFINES_MODEL.search(source):
         return Found(None, f"{path}: the file defines no class Model")
     return Found(source)

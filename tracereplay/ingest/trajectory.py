@@ -7,7 +7,7 @@ from functools import partial
 from tracereplay.ingest import popcorn
 from tracereplay.ingest.document import Document
 from tracereplay.ingest.prompt import reference_in
-from tracereplay.ingest.values import Json, each_value, label, text_of
+from tracereplay.ingest.values import Json, each_value, label, role_of, text_of
 from tracereplay.model.trace import ToolCall, ToolResult, Trace, Turn
 
 
@@ -29,7 +29,7 @@ def _read_trajectory(document: Document, value: Json, trace_id: str) -> Iterator
         outcome=label(value, "outcome"),
         facts={"backend": label(value, "precision") or ""},
         turns=[_turn(number, turn) for number, turn in enumerate(turns)],
-        reference=reference_in(text_of([each for each in asked if each.get("role") == "user"][:1])),
+        reference=reference_in(text_of([each for each in asked if role_of(each) == "user"][:1])),
         final_kernel=next(
             (code for turn in reversed(turns) if (code := label(turn, "submitted_kernel"))), None
         ),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from lark import Token, Tree
@@ -15,6 +16,9 @@ from tracereplay.model.base import words
 from tracereplay.model.trace import ToolResult, Trace, Turn
 
 _FIRST_TURN = re.compile(r"^turn \d(?:[\d\s,.]{0,40}(?:s turn|llm latency)|\d* · )", re.MULTILINE)
+_PAGE_HEAD = re.compile(
+    r"L\d{1,9} · problem \d{1,9} *\n(?:.*\n){0,30}?model\s+.*\s+turns / max *\n"
+)
 _HEAD_LABELS = ("model", "backend", "turns / max")
 _OUTCOMES = words("correct incorrect compile_fail error timeout in_progress skipped unknown")
 _REFERENCE_TITLE = re.compile(r"^reference PyTorch source.*\n", re.MULTILINE)
@@ -27,20 +31,32 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document) -> Iterator[Trace]:
-    head, *runs = _parse(_with_plain_spaces(document.text)).children
-    runs = [run for run in runs if isinstance(run, Tree)]
-    if not runs:
+    pages = [page for text in _split(_with_plain_spaces(document.text)) for page in _read(text)]
+    if not pages:
         raise UnreadableError(
             "the file stops inside its first turn header, or the header is damaged"
         )
-    for index, run in enumerate(runs):
-        assert isinstance(run, Tree)
+    for number, page in enumerate(pages, 1):
+        trace_id = document.stem if len(pages) == 1 else f"{document.stem}#{number}"
+        yield trace_of(page, document.source, trace_id)
+
+
+def _split(text: str) -> list[str]:
+    """At each further page's head, whose reference would else pass for the last page's."""
+    starts = [head.start() for head in _PAGE_HEAD.finditer(text)]
+    return [text[start:end] for start, end in pairwise([0, *starts, len(text)]) if start < end]
+
+
+def _read(text: str) -> Iterator[Page]:
+    head, *runs = _parse(text).children
+    trees = [run for run in runs if isinstance(run, Tree)]
+    if not trees and _PAGE_HEAD.match(text) and not _FIRST_TURN.search(text):
+        yield replace(_read_head(_text(head)), cut="before its first turn")
+    for index, run in enumerate(trees):
         page = _read_head(_text(head) if index == 0 else "")
         _read_run(run, page)
-        is_last = index + 1 == len(runs)
-        page.cut = _where_cut(page, mid_line=is_last and not document.text.endswith("\n"))
-        trace_id = document.stem if len(runs) == 1 else f"{document.stem}#{index + 1}"
-        yield trace_of(page, document.source, trace_id)
+        page.cut = _where_cut(page, mid_line=run is trees[-1] and not text.endswith("\n"))
+        yield page
 
 
 def _with_plain_spaces(text: str) -> str:

@@ -38,17 +38,19 @@ def guarded(
         return list(read(value, trace_id))
     # JSON of another shape than its format's shows up as one of these.
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-        cause = (
-            f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        )
-        return [
-            damaged(
-                document.source,
-                trace_id,
-                Category.UNREADABLE,
-                encodable(f"{what} is malformed: {cause}"),
-            )
-        ]
+        message = encodable(f"{what} is malformed: {_cause(error)}")
+        return [damaged(document.source, trace_id, Category.UNREADABLE, message)]
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+
+
+def role_of(message: Json) -> str | None:
+    role = label(message, "role")
+    return role and role.strip().lower()
 
 
 def text_of(content: Any) -> str:

@@ -146,18 +146,9 @@ def _weigh(scene: Scene, submission: Submission, recorded: Finding | None) -> _J
     faults = [finding for finding in found if finding.owner is Owner.AGENT]
     doubts = [finding for finding in found if finding.owner is not Owner.AGENT]
 
-    if faults and submission.indentation == "guessed":
-        sure = [
-            f for f in faults if f.category.family == "build" or f.category in _WHATEVER_THE_NESTING
-        ]
-        if not sure:
-            message = (
-                f"{_INDENTATION_NOTES['guessed']}; the failure that followed may be the guess's"
-            )
-            return _Judgement(
-                Verdict.UNVERIFIED, [static(Category.INDENTATION_LOST, message), *found]
-            )
-        faults = sure + faults
+    if faults and submission.indentation == "guessed" and not _holds_whatever_the_nesting(faults):
+        message = f"{_INDENTATION_NOTES['guessed']}; the failure that followed may be the guess's"
+        return _Judgement(Verdict.UNVERIFIED, [static(Category.INDENTATION_LOST, message), *found])
     # A wrong answer after a launch that this machine could not make is not the kernel's doing.
     if faults and not (doubts and all(fault.category.family == "output" for fault in faults)):
         return _Judgement(Verdict.FAIL, faults + doubts)
@@ -167,6 +158,15 @@ def _weigh(scene: Scene, submission: Submission, recorded: Finding | None) -> _J
     reasons = doubts + _why_unverified(case, evidence, bool(doubts))
     # A failed build proves nothing while another kernel could run, but it is worth knowing.
     return _Judgement(Verdict.UNVERIFIED, explanation + reasons + failed_builds(scene))
+
+
+def _holds_whatever_the_nesting(faults: list[Finding]) -> bool:
+    """Of the primary cause. A kernel that does not build cannot launch, however it is nested."""
+    primary = faults[0].category
+    does_not_build = any(fault.category.family == "build" for fault in faults)
+    return primary in _WHATEVER_THE_NESTING or (
+        does_not_build and primary.family in ("build", "stub")
+    )
 
 
 def _is_refuted(recorded: Finding, case: Case, evidence: Evidence) -> bool:

@@ -16,6 +16,7 @@ from tracereplay.source.scanner import Statement, masked_lines, statements
 
 _INDENT = "    "
 _BEAM_WIDTH = 64
+_MOST_STATEMENTS = 2000
 _CONTINUES = {
     "elif": {"if", "elif"},
     "else": {"if", "elif", "for", "while", "except"},
@@ -60,10 +61,10 @@ def is_collapsed(code: str) -> bool:
 
 
 def restore(code: str) -> Restoration | None:
-    """None where no nesting fits."""
+    """None where no nesting fits, or there is too much to search."""
     raw = code.split("\n")
     found = list(statements(code))
-    path = _Search(describe(found, raw)).best()
+    path = _Search(describe(found, raw)).best() if len(found) <= _MOST_STATEMENTS else None
     if path is None:
         return None
     certain = path.unique

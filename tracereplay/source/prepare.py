@@ -82,7 +82,7 @@ def _fault(code: str, state: Indentation) -> TextFault | None:
     if error is None:
         return None
     if state == "lost":
-        message = "the log lost the code's indentation, and no nesting fits what is left"
+        message = "the log lost the code's indentation, and no nesting was found that fits"
         return TextFault(category=Category.INDENTATION_LOST, message=message, line=error.lineno)
     return _explain(error, code, masked)
 

@@ -39,7 +39,7 @@ def remove_fences(code: str, parses: Parses) -> Repair | None:
     lines, masked = code.split("\n"), masked_lines(code)
     outside = [index for index in range(len(lines)) if not _in_string(masked, index)]
     fences = [index for index in outside if _FENCE_LINE.fullmatch(lines[index])]
-    glued = [i for i in range(len(lines)) if _GLUED_FENCE.search(masked[i]) and i not in fences]
+    glued = list({i for i, line in enumerate(masked) if _GLUED_FENCE.search(line)} - set(fences))
     if not fences and not glued:
         return None
     first = min(fences + glued)
@@ -55,22 +55,20 @@ def remove_fences(code: str, parses: Parses) -> Repair | None:
         lines[index] = ""
     for index in glued:
         lines[index] = _GLUED_FENCE.sub("", lines[index])
-    for start, stop in pairwise([-1, *sorted(fences + glued), len(lines)]):
-        if 0 <= start < stop < len(lines) and _is_other_block(code, start, stop, parses):
+    original = code.split("\n")
+    for start, stop in pairwise(sorted(fences + glued) if "class ModelNew" in code else ()):
+        if _is_other_block("\n".join(original[start + 1 : stop]), parses):
             lines[start:stop] = [""] * (stop - start)
     return Repair(_fault(Category.MARKDOWN_FENCE, message, first), "\n".join(lines))
 
 
-def _is_other_block(code: str, start: int, stop: int, parses: Parses) -> bool:
+def _is_other_block(block: str, parses: Parses) -> bool:
     """A fenced shell command, or the chat between two blocks, while the model is elsewhere."""
-    lines = code.split("\n")
-    block = "\n".join(lines[start + 1 : stop])
     holds_code = "ModelNew" in block and "class " in block
     is_indented = block.lstrip("\n").startswith((" ", "\t"))
     return (
         not holds_code
         and not is_indented
-        and "class ModelNew" in code
         and not parses(block)
         and not any(map(_CODE_START.match, block.split("\n")))
     )
