@@ -4,6 +4,7 @@ Usage: python -m benchmarks.experiments
 """
 
 import time
+from contextlib import closing
 from statistics import median
 from unittest import mock
 
@@ -13,7 +14,7 @@ from tracereplay.model.options import Options
 from tracereplay.model.progress import Progress
 from tracereplay.replay.answers import AnswerBook
 from tracereplay.replay.inquiry import match
-from tracereplay.replay.replayer import Replayer
+from tracereplay.replay.station import Station
 
 ROUNDS = 3
 EXPERIMENT = Experiment(
@@ -26,25 +27,27 @@ EXPERIMENT = Experiment(
 )
 
 
-def seconds(replayer):
+def seconds(station):
+    # A replay of another problem makes it forget the reference's answers.
+    station.replay(EXPERIMENT.model_copy(update={"reference": None}))
     started = time.monotonic()
-    evidence = replayer.replay([EXPERIMENT])[EXPERIMENT]
+    evidence = station.replay(EXPERIMENT).evidence
     assert evidence.matches, evidence
     return time.monotonic() - started
 
 
 def main():
     whole, bare = [], []
-    with Replayer(Options(fresh=True, timing=False), Progress()) as replayer:
-        seconds(replayer)  # builds it
+    with closing(Station(Options(), Progress())) as station:
+        seconds(station)  # builds it
         for _ in range(ROUNDS):
-            whole.append(seconds(replayer))
+            whole.append(seconds(station))
             with (
                 mock.patch.multiple(match, examine=lambda *_: None, weakness=lambda _: None),
                 mock.patch.object(AnswerBook, "_try", return_value=[]),
             ):
-                bare.append(seconds(replayer))
-    print(f"{replayer.machine}\n{median(whole):.2f} s with them, {median(bare):.2f} s without")
+                bare.append(seconds(station))
+    print(f"{station.machine()}\n{median(whole):.2f} s with them, {median(bare):.2f} s without")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
-import json
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import tracereplay
-from tests.support import SHARED
+from tests.support import SHARED, write_records
+from tracereplay.model.options import Options
+from tracereplay.model.progress import Progress
 from tracereplay.replay.gpus import find_gpus
+from tracereplay.replay.station import Station
 
 
 def pytest_addoption(parser):
@@ -36,17 +39,19 @@ def cache_dir(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def emulator(cache_dir):
+    """Its library, in the suite's cache."""
+    with closing(Station(Options(device="cpu"), Progress())) as station:
+        return station.builder.outfitter.emulator()
+
+
+@pytest.fixture(scope="session")
 def diagnose(tmp_path_factory):
-    """Diagnoses named submissions in one run. A value is the code, or a whole record."""
+    """Diagnoses named submissions in one run."""
 
     def run(submissions, reference=None, **options):
         path = tmp_path_factory.mktemp("records") / "records.jsonl"
-        records = (
-            {"id": name, "reference_code": reference}
-            | (each if isinstance(each, dict) else {"kernel_code": each})
-            for name, each in submissions.items()
-        )
-        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        write_records(path, submissions, reference)
         diagnoses = tracereplay.diagnose(path, **{"fresh": True} | options).diagnoses
         return {diagnosis.trace: diagnosis for diagnosis in diagnoses}
 

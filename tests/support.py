@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +19,7 @@ ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "sample_traces"
 KERNELS = ROOT / "tests/kernels"
 SHARED = Path(os.environ.get("TRACEREPLAY_SHARED", ROOT.parent / "shared"))
+TRACEREPLAY = [sys.executable, "-m", "tracereplay"]
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -69,8 +71,34 @@ def turn(
 
 
 def cli(*arguments, **keywords):
-    command = [sys.executable, "-m", "tracereplay", *map(str, arguments)]
+    command = [*TRACEREPLAY, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **keywords)
+
+
+def works(*command):
+    try:
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+    except FileNotFoundError:
+        return False
+
+
+def wait_until(condition, limit_s=120):
+    deadline = time.monotonic() + limit_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+def write_records(path, submissions, reference=None):
+    """Of named submissions. A value is the code, or a whole record."""
+    records = (
+        {"id": name, "reference_code": reference}
+        | (each if isinstance(each, dict) else {"kernel_code": each})
+        for name, each in submissions.items()
+    )
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
 
 
 def hostile_log(folder):

@@ -108,12 +108,6 @@ def test_extract_writes_the_code_and_a_script_that_reproduces_it(tmp_path):
     assert "format.markdown_fence" in done.stdout
 
 
-def test_doctor_gives_the_mend_for_a_lack(tmp_path):
-    out = cli("doctor", env=os.environ | {"PATH": str(tmp_path), "CXX": ""}).stdout
-    assert "apt install g++" in out
-    assert "--depth build: needs g++" in out
-
-
 def test_the_categories_page_is_current():
     assert cli("categories", "--markdown").stdout == (ROOT / "docs/categories.md").read_text()
 

@@ -1,5 +1,7 @@
 """The protocols, the comparison and timing, in real workers on the emulated GPU."""
 
+from contextlib import closing
+
 import pytest
 
 from tests.support import plain_model, reference_of
@@ -7,7 +9,7 @@ from tracereplay.model.evidence import Evidence, Experiment
 from tracereplay.model.options import Options
 from tracereplay.model.progress import Progress
 from tracereplay.replay.gpus import Gpu, GpuPool
-from tracereplay.replay.replayer import Replayer
+from tracereplay.replay.station import Station
 
 
 def experiment_of(theirs, ours, protocol="standard", inputs="torch.randn(40, 50)", **settings):
@@ -21,16 +23,15 @@ def experiment_of(theirs, ours, protocol="standard", inputs="torch.randn(40, 50)
 
 
 @pytest.fixture(scope="module")
-def replayer():
-    with Replayer(Options(device="cpu", fresh=True, allow_uncontained=True), Progress()) as ready:
+def station():
+    with closing(Station(Options(device="cpu", allow_uncontained=True), Progress())) as ready:
         yield ready
 
 
 @pytest.fixture
-def replay(replayer):
+def replay(station):
     def run(*arguments, **settings):
-        experiment = experiment_of(*arguments, **settings)
-        return replayer.replay([experiment])[experiment]
+        return station.replay(experiment_of(*arguments, **settings)).evidence
 
     return run
 
@@ -102,11 +103,11 @@ def test_a_reference_that_gives_no_answer_is_broken(replay, theirs):
     assert replay(f"return {theirs}", "return x").obstacle.category == "problem.broken"
 
 
-def test_timed_outputs_are_checked_unless_the_reference_has_state(replayer, replay, monkeypatch):
+def test_timed_outputs_are_checked_unless_the_reference_has_state(station, replay, monkeypatch):
     """The emulator's times mean nothing, but all else about timing is the same on it."""
     assert replay("return x", "return x").timing is None
     pool = GpuPool([Gpu(id="", name="emulated", arch="9.0", driver_cuda=13)])
-    monkeypatch.setattr(replayer, "_pool", pool)
+    monkeypatch.setattr(station, "_pool", pool)
     counting = "self.calls = getattr(self, 'calls', 0) + 1\nreturn x * (self.calls < 4)"
     pairs = [
         ("return x", "return x.sin().asin() * 0 + x"),
@@ -114,7 +115,7 @@ def test_timed_outputs_are_checked_unless_the_reference_has_state(replayer, repl
         (counting, "return x"),
     ]
     slow, tiring, stateful = (
-        replayer._time([each], {each: Evidence(matches=True)})[each]
+        station.time({each: Evidence(matches=True)})[each].evidence
         for each in (experiment_of(*pair) for pair in pairs)
     )
     assert (slow.timing.speedup < 1, slow.timing.kernel.calls >= 3) == (True, True)

@@ -10,16 +10,19 @@ from tracereplay.analysis.compare import Comparison
 from tracereplay.analysis.gate import Decision, decide, require_a_check
 from tracereplay.analysis.outcomes import Trust
 from tracereplay.analysis.policy import Policy, read_policy
+from tracereplay.model.base import UsageError
 from tracereplay.model.options import DEFAULT_TIMEOUT_S, Options
 from tracereplay.model.progress import Progress
+from tracereplay.model.shard import Shard
 from tracereplay.run import Run
 
 PathLike = str | os.PathLike[str]
-RunLike = Run | PathLike
+Paths = PathLike | Iterable[PathLike]
+RunLike = Run | Paths
 
 
 def diagnose(
-    paths: PathLike | Iterable[PathLike],
+    paths: Paths,
     *,
     depth: str = "run",
     attempts: str = "final",
@@ -32,6 +35,8 @@ def diagnose(
     tolerance: float | None = None,
     arch: str | None = None,
     build: str = "fast",
+    ray: str | None = None,
+    shard: str | None = None,
     jobs: int | None = None,
     timeout: float = DEFAULT_TIMEOUT_S,
     cache_dir: PathLike | None = None,
@@ -47,24 +52,27 @@ def diagnose(
     """
     arguments = locals()
     options = Options.checked({name: arguments[name] for name in Options.model_fields})
-    listed = (
-        [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
-    )
+    part = None if shard is None else Shard.parse(shard)
     folder = None if out is None else Path(out)
     if folder:
         store.check_target(folder)
     progress = Progress()
-    run = pipeline.diagnose_traces(
-        pipeline.read_traces(listed, options, progress), options, progress
-    )
-    if folder:
-        store.save(run, folder)
+    details = pipeline.read_traces(_listed(paths), options, progress)
+    with pipeline.diagnosing(details, options, progress, part) as run:
+        if folder:
+            store.save(run, folder)
     return run
 
 
-def load(run_dir: PathLike) -> Run:
-    """Open a run that was saved with `out`. That needs no GPU, compiler or torch."""
-    return store.load(Path(run_dir))
+def load(run_dir: Paths) -> Run:
+    """Open a run that was saved with `out`. That needs no GPU, compiler or torch.
+
+    Shards are joined, given as a list or as the folder that holds them.
+    """
+    paths = _listed(run_dir)
+    if len(paths) == 1 and store.is_saved_run(paths[0]):
+        return store.load(paths[0])
+    return pipeline.load_whole([f for path in paths for f in store.saved_runs_in(path) or [path]])
 
 
 def compare(old: RunLike, new: RunLike, *, trust_recorded: bool = False) -> Comparison:
@@ -93,4 +101,15 @@ def gate(
 
 
 def _as_run(run: RunLike) -> Run:
-    return run if isinstance(run, Run) else pipeline.open_run([Path(run)], Options(), Progress())
+    if not isinstance(run, Run):
+        return pipeline.open_run(_listed(run), Options(), Progress())
+    if run.shard and run.shard.count > 1:
+        raise UsageError(f"this is only shard {run.shard}; load all of them together")
+    return run
+
+
+def _listed(paths: Paths) -> list[Path]:
+    listed = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    if not listed:
+        raise UsageError("no path was given")
+    return listed

@@ -1,8 +1,10 @@
 """Read, inspect, replay, classify: from paths to a run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from tracereplay import shards
 from tracereplay.ingest.document import Tool
 from tracereplay.ingest.files import find_files, read_file
 from tracereplay.ingest.limits import why_too_long
@@ -11,9 +13,9 @@ from tracereplay.model.base import UsageError, sha256
 from tracereplay.model.category import Category
 from tracereplay.model.diagnosis import Case, TraceDetail, TraceResult
 from tracereplay.model.evidence import Evidence, Experiment
-from tracereplay.model.machine import Machine
 from tracereplay.model.options import Attempts, Depth, Options, Protocol
 from tracereplay.model.progress import Progress
+from tracereplay.model.shard import Shard
 from tracereplay.model.trace import Attempt, Flaw, Trace
 from tracereplay.model.wording import counted, listed
 from tracereplay.rules.turns import across_turns
@@ -21,16 +23,13 @@ from tracereplay.rules.verdict import classify
 from tracereplay.run import Run
 from tracereplay.source.facts import inspect
 from tracereplay.source.prepare import prepare
-from tracereplay.store import is_saved_run, load
+from tracereplay.store import is_saved_run, load, saved_runs_in
 
 
 def read_traces(paths: Sequence[Path], options: Options, progress: Progress) -> list[TraceDetail]:
     """Every trace with its cases, not yet replayed."""
     references = References(options.reference, options.problems)
-    not_logs = {
-        path.resolve() for path in (options.reference, options.problems, options.cache_dir) if path
-    }
-    files = find_files(paths, skip=lambda path: path in not_logs or is_saved_run(path))
+    files = _files(paths, options)
     if not files:
         raise UsageError(f"no files to read in {', '.join(map(str, paths)) or 'the paths given'}")
     details, passed_over, named = [], [], set(paths)
@@ -53,28 +52,55 @@ def read_traces(paths: Sequence[Path], options: Options, progress: Progress) -> 
     return details
 
 
-def diagnose_traces(details: list[TraceDetail], options: Options, progress: Progress) -> Run:
+@contextmanager
+def diagnosing(
+    details: list[TraceDetail], options: Options, progress: Progress, shard: Shard | None = None
+) -> Iterator[Run]:
+    """Save the run inside the block: if that fails, the same call repeats no replay."""
     machine = None
-    if options.depth is not Depth.STATIC:
-        experiments = {
-            each: None
-            for detail in details
-            for case in detail.cases
-            if (each := _experiment(case, options))
-        }
-        evidence, machine = _replay(list(experiments), options, progress)
-        details = [_with_evidence(detail, evidence, options) for detail in details]
-    return Run(options, machine, [_result(detail) for detail in details], lambda: details)
+    if shard:
+        details, shard = shards.take(details, shard)
+    with ExitStack() as unfinished:
+        if options.depth is not Depth.STATIC:
+            # Imported late: a static run should not pay for numpy, or need Linux.
+            from tracereplay.replay.replayer import replaying
+
+            cases = (case for detail in details for case in detail.cases)
+            experiments = dict.fromkeys(filter(None, (_experiment(c, options) for c in cases)))
+            evidence, machine = unfinished.enter_context(
+                replaying(list(experiments), options, progress)
+            )
+            details = [_with_evidence(detail, evidence, options) for detail in details]
+        yield Run(options, machine, list(map(_result, details)), lambda: details, shard)
 
 
 def open_run(paths: Sequence[Path], options: Options, progress: Progress) -> Run:
-    """A saved run as it is, or else logs, which are diagnosed first."""
-    if len(paths) == 1 and is_saved_run(paths[0]):
-        run = load(paths[0])
+    """A saved run as it is, its shards joined, or else logs, which are diagnosed first."""
+    saved = [saved_runs_in(path) for path in paths]
+    # Logs may lie beside a run that was saved from them.
+    if all(saved) and not _files([p for p in paths if not is_saved_run(p)], options):
+        run = load_whole([folder for folders in saved for folder in folders])
+    elif mixed := next(filter(is_saved_run, paths), None):
+        others = [str(path) for path in paths if not is_saved_run(path)]
+        raise UsageError(f"{mixed} is a saved run, but {listed(others)} is not")
     else:
-        run = diagnose_traces(read_traces(paths, options, progress), options, progress)
+        with diagnosing(read_traces(paths, options, progress), options, progress) as run:
+            pass
     run.require_readable()
     return run
+
+
+def load_whole(folders: Sequence[Path]) -> Run:
+    runs = {folder: load(folder) for folder in folders}
+    first, *others = runs.values()
+    return shards.join(runs) if others or first.shard else first
+
+
+def _files(paths: Sequence[Path], options: Options) -> list[Path]:
+    not_logs = {
+        path.resolve() for path in (options.reference, options.problems, options.cache_dir) if path
+    }
+    return find_files(paths, skip=lambda path: path in not_logs or is_saved_run(path))
 
 
 def _chosen(trace: Trace, options: Options) -> list[Attempt]:
@@ -125,16 +151,6 @@ def _experiment(case: Case, options: Options) -> Experiment | None:
         tolerance=options.tolerance,
         sees_reference=case.sees_reference and case.reference is not None,
     )
-
-
-def _replay(
-    experiments: list[Experiment], options: Options, progress: Progress
-) -> tuple[dict[Experiment, Evidence], Machine | None]:
-    # Imported late: a static run should not pay for numpy, or need Linux.
-    from tracereplay.replay.replayer import Replayer
-
-    with Replayer(options, progress) as replayer:
-        return replayer.replay(experiments), replayer.machine
 
 
 def _with_evidence(

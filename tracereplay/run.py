@@ -10,6 +10,7 @@ from tracereplay.model.base import UsageError
 from tracereplay.model.diagnosis import Diagnosis, TraceDetail, TraceResult
 from tracereplay.model.machine import Machine
 from tracereplay.model.options import Options
+from tracereplay.model.shard import Shard
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -39,7 +40,9 @@ class Run:
         machine: Machine | None,
         results: Sequence[TraceResult],
         load_details: Callable[[], Sequence[TraceDetail]],
+        shard: Shard | None = None,
     ) -> None:
+        self.shard = shard
         self.options = options
         self.machine = machine
         self.results = tuple(results)
@@ -49,7 +52,8 @@ class Run:
         return f"<Run of {len(self.results)} traces and {len(self.diagnoses)} attempts>"
 
     def require_readable(self) -> None:
-        if not any(result.readable for result in self.results):
+        # A shard may have drawn only damaged logs, or none; the joined run is checked.
+        if self.shard is None and not any(result.readable for result in self.results):
             causes = (f"; {each.source}: {each.findings[0].message}" for each in self.diagnoses)
             raise UsageError(f"nothing could be read{next(causes, '')}")
 

@@ -1,6 +1,8 @@
 """Saves a run as a folder, and opens it again."""
 
+import contextlib
 import json
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -12,12 +14,13 @@ from tracereplay.model.base import Frozen, UsageError
 from tracereplay.model.diagnosis import TraceDetail, TraceResult
 from tracereplay.model.machine import Machine
 from tracereplay.model.options import Options
+from tracereplay.model.shard import Shard
 from tracereplay.run import Run
 from tracereplay.version import __version__
 
 FORMAT_VERSION = 1
 _MANIFEST, _RESULTS, _DETAILS = "run.json", "results.jsonl", "details.jsonl"
-_PARTIAL = ".partial"
+_PARTIAL, _UNFINISHED = ".partial", ".tracereplay-unfinished"
 _BUFFER_BYTES = 1 << 22
 
 Line = TypeVar("Line", bound=BaseModel)
@@ -29,13 +32,27 @@ class _Manifest(Frozen):
     options: Options
     machine: Machine | None
     traces: int
+    shard: Shard | None = None
 
 
 def is_saved_run(folder: Path) -> bool:
+    """Also one whose saving was cut short, so that it is neither read as logs nor in the way."""
     try:
-        return b'"tracereplay_version"' in (folder / _MANIFEST).read_bytes()
+        return (folder / _UNFINISHED).exists() or (
+            b'"tracereplay_version"' in (folder / _MANIFEST).read_bytes()
+        )
     except OSError:
         return False
+
+
+def saved_runs_in(folder: Path) -> list[Path]:
+    """The folder itself, or else those just inside it, as CI leaves the shards that it fetches."""
+    if is_saved_run(folder):
+        return [folder]
+    try:
+        return sorted(filter(is_saved_run, folder.iterdir()))
+    except OSError:
+        return []
 
 
 def check_target(folder: Path) -> None:
@@ -48,9 +65,7 @@ def check_target(folder: Path) -> None:
             raise UsageError(
                 f"--out {folder}: it is no saved run, and its {taken[0]} would be overwritten"
             )
-        probe = folder / (_MANIFEST + _PARTIAL)
-        probe.touch()
-        probe.unlink()
+        tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UsageError(f"--out {folder}: {error.strerror}") from error
 
@@ -62,6 +77,7 @@ def save(run: Run, folder: Path) -> None:
         options=run.options,
         machine=run.machine,
         traces=len(run.results),
+        shard=run.shard,
     )
     contents: dict[str, Iterable[str]] = {
         _DETAILS: (detail.model_dump_json() for detail in run.details),
@@ -70,18 +86,30 @@ def save(run: Run, folder: Path) -> None:
     }
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        (folder / _UNFINISHED).touch()
         for name, lines in contents.items():
             with (folder / (name + _PARTIAL)).open("w", encoding="utf-8") as file:
                 file.writelines(line + "\n" for line in lines)
+        # An earlier run stays whole up to here, and its manifest never stands beside new results.
+        (folder / _MANIFEST).unlink(missing_ok=True)
         for name in contents:
             (folder / (name + _PARTIAL)).replace(folder / name)
+        (folder / _UNFINISHED).unlink(missing_ok=True)
     except OSError as error:
-        raise UsageError(f"the run could not be saved in {folder}: {error.strerror}") from error
+        for name in contents:
+            with contextlib.suppress(OSError):
+                (folder / (name + _PARTIAL)).unlink()
+        raise UsageError(
+            f"the run could not be saved in {folder}: {error.strerror}; "
+            "once that is mended, the same command resumes"
+        ) from error
 
 
 def load(folder: Path) -> Run:
     if not is_saved_run(folder):
         raise UsageError(f"{folder} is no saved run: its {_MANIFEST} is missing or damaged")
+    if not (folder / _MANIFEST).exists():
+        raise UsageError(f"the run in {folder} was cut short; the command that began it resumes it")
     manifest = _read_manifest(folder / _MANIFEST)
     results = list(_Lines(folder / _RESULTS, TraceResult, manifest.traces))
     return Run(
@@ -89,6 +117,7 @@ def load(folder: Path) -> Run:
         manifest.machine,
         results,
         lambda: _Lines(folder / _DETAILS, TraceDetail, manifest.traces),
+        manifest.shard,
     )
 
 

@@ -22,7 +22,7 @@ from platformdirs import user_cache_path
 
 from tracereplay.model.base import UsageError, sha256
 
-DEFAULT_CAP = "10GB"
+_DEFAULT_CAP = 10 * 10**9
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *([KMGT]?)B?", re.IGNORECASE)
 _OUR_NAME = re.compile(r"(\w+-)*[0-9a-f]{32}|draft-\w+")
 _LOCKS, _DRAFTS, _RUNS = "locks", "drafts", "runs"
@@ -46,10 +46,13 @@ def key_of(*parts: str) -> str:
     return sha256("\0".join(parts))[:32]
 
 
-def parse_size(text: str) -> int:
+def size_from(variable: str, default: int) -> int:
+    """The bytes that an environment variable gives."""
+    if not (text := os.environ.get(variable)):
+        return default
     size = _SIZE.fullmatch(text.strip())
     if size is None:
-        raise UsageError(f"cache size {text!r}: expected a size such as 500MB or 10GB")
+        raise UsageError(f"{variable}={text}: expected a size such as 500MB or 10GB")
     return int(float(size[1]) * 1000 ** " KMGT".index(size[2].upper() or " "))
 
 
@@ -57,15 +60,13 @@ class Cache:
     def __init__(self, folder: Path | None = None) -> None:
         chosen = folder or os.environ.get("TRACEREPLAY_CACHE_DIR") or user_cache_path("tracereplay")
         self.folder = Path(chosen).resolve()
-        self.cap = parse_size(os.environ.get("TRACEREPLAY_CACHE_SIZE") or DEFAULT_CAP)
+        self.cap = size_from("TRACEREPLAY_CACHE_SIZE", _DEFAULT_CAP)
 
     def shelf(self, name: str) -> Path:
         try:
             (self.folder / name).mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise UsageError(
-                f"the cache folder {self.folder} cannot be used: {error.strerror}"
-            ) from error
+            raise self._unusable(error) from error
         return self.folder / name
 
     def find(self, shelf: Shelf, key: str) -> Path | None:
@@ -110,22 +111,30 @@ class Cache:
     def in_use(self) -> Iterator[None]:
         """Announces a run, so that no other evicts what it uses; trims the cache after it."""
         marker = self.shelf(_RUNS) / uuid4().hex
+        lock = FileLock(marker, thread_local=False)
         try:
-            with FileLock(marker):
-                yield
+            lock.acquire()
+        except OSError as error:
+            raise self._unusable(error) from error
+        try:
+            yield
         finally:
+            lock.release()
             marker.unlink(missing_ok=True)
-        self.trim(self.cap)
+        with contextlib.suppress(OSError):
+            self.trim(self.cap)
 
     def trim(self, size: int) -> list[Entry]:
         """Evict the least recently used down to `size`, sparing what a live run may be using."""
         spared_from = self._oldest_live_run()
         for litter in (*self._ours(_DRAFTS), *self._ours(_LOCKS)):
             with contextlib.suppress(FileNotFoundError):
-                if litter.stat().st_mtime < spared_from:
-                    shutil.rmtree(
-                        litter, ignore_errors=True
-                    ) if litter.is_dir() else litter.unlink()
+                if litter.stat().st_mtime >= spared_from:
+                    continue
+                if litter.is_dir():
+                    shutil.rmtree(litter, ignore_errors=True)
+                else:
+                    litter.unlink()
         entries = sorted(self.entries(), key=lambda entry: entry.used_at)
         excess, evicted = sum(entry.size for entry in entries) - size, []
         for entry in entries:
@@ -135,6 +144,9 @@ class Cache:
             excess -= entry.size
             evicted.append(entry)
         return evicted
+
+    def _unusable(self, error: OSError) -> UsageError:
+        return UsageError(f"the cache folder {self.folder} cannot be used: {error.strerror}")
 
     def _oldest_live_run(self) -> float:
         starts = [time.time()]

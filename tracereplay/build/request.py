@@ -1,11 +1,11 @@
 """What a submission asks to have built, and what comes of it."""
 
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field
 
-from tracereplay.model.base import Frozen
+from tracereplay.model.base import Frozen, MachineFaultError
 from tracereplay.model.evidence import BuildCost, BuildError
 from tracereplay.model.trace import Flaw
 
@@ -33,6 +33,12 @@ class BuildRequest(Frozen):
     with_cuda: bool
     arch_list: str
 
+    @property
+    def names_paths(self) -> bool:
+        """Which another machine may not have."""
+        flags = (*self.cflags, *self.cuda_cflags, *self.ldflags, *self.include_paths)
+        return any("/" in flag for flag in flags)
+
     def write(self, folder: Path) -> list[Path]:
         """Write every file, and return the paths of the sources."""
         for name, text in (self.headers | self.sources).items():
@@ -45,8 +51,14 @@ class BuildOutcome(Frozen):
     library: Path | None = None
     error: BuildError | None = None
     obstacle: Flaw | None = None
+    machine_fault: str | None = None
     declined: str | None = None
     """Why the fast build left it to the stock build."""
     binding_is_sound: bool = False
     """The fast build got as far as finding no error in the binding file."""
     cost: BuildCost | None = None
+
+    def check_machine(self) -> Self:
+        if self.machine_fault:
+            raise MachineFaultError(self.machine_fault)
+        return self

@@ -1,13 +1,19 @@
 """The stock build: torch's own build.ninja, run by ninja."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 from tracereplay.build.diagnostics import first_error
 from tracereplay.build.request import BuildOutcome, BuildRequest
 from tracereplay.build.toolchain import Toolchain
+from tracereplay.model.base import MachineFaultError
 from tracereplay.model.evidence import BuildError
+from tracereplay.source.errors import machine_fault_in
+
+# As Python reports the signal, and as a shell does.
+_KILLED = {code for n in (signal.SIGKILL, signal.SIGTERM) for code in (-n, 128 + n)}
 
 
 def prepare_environment(toolchain: Toolchain, request: BuildRequest, folder: Path) -> None:
@@ -49,16 +55,25 @@ def _is_cuda(name: str) -> bool:
     return name.endswith((".cu", ".cuh"))
 
 
-def run(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
+def run(
+    command: list[str], folder: Path, process_group: int | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Raises MachineFaultError where a failure is not the code's."""
+    done = subprocess.run(
         command,
         cwd=folder,
+        process_group=process_group,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
         check=False,
     )
+    if done.returncode in _KILLED:
+        raise MachineFaultError(f"{Path(command[0]).name} was killed")
+    if done.returncode and (fault := machine_fault_in(done.stdout)):
+        raise MachineFaultError(fault)
+    return done
 
 
 def failure(output: str, request: BuildRequest) -> BuildOutcome:

@@ -11,7 +11,7 @@ import typer
 from tracereplay.model import options
 
 _PROBLEM, _MACHINE = "The problem", "The machine"
-RUN_HELP = "A saved run, or logs, which are diagnosed first."
+RUN_HELP = "A saved run, all its shards, or logs, which are diagnosed first."
 
 Depth = Annotated[
     options.Depth,
@@ -94,10 +94,20 @@ Fresh = Annotated[
         "--fresh", help="Run again even what an earlier run has replayed.", rich_help_panel=_MACHINE
     ),
 ]
+Ray = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="Replay on this Ray cluster; local starts one here.",
+        rich_help_panel=_MACHINE,
+    ),
+]
 Jobs = Annotated[
     int | None,
     typer.Option(
-        help="Attempts replayed at a time.", show_default="one per core", rich_help_panel=_MACHINE
+        help="Attempts replayed at a time, on each machine.",
+        show_default="one per core",
+        rich_help_panel=_MACHINE,
     ),
 ]
 Timeout = Annotated[
@@ -146,6 +156,7 @@ _FLAGS = {
     "device": Device,
     "arch": Arch,
     "build": Build,
+    "ray": Ray,
     "jobs": Jobs,
     "timeout": Timeout,
     "timing": Timing,

@@ -12,9 +12,10 @@ from tracereplay.model.options import Options
 @flags.with_options()
 def gate(
     options: Options,
-    new: Annotated[Path, typer.Argument(metavar="NEW", help=flags.RUN_HELP)],
+    new: Annotated[list[Path], typer.Argument(metavar="NEW...", help=flags.RUN_HELP)],
     baseline: Annotated[
-        Path | None, typer.Option(metavar="OLD", help="Fail on a drop from this release.")
+        list[Path] | None,
+        typer.Option(metavar="OLD", help="Fail on a drop from this release; repeat it for shards."),
     ] = None,
     limits: Annotated[
         list[str] | None,
@@ -63,8 +64,8 @@ def gate(
     require_a_check(chosen, has_baseline=baseline is not None)
     output.check_writable(junit, summary)
     with progress_bar(console.errors()) as progress:
-        old = pipeline.open_run([baseline], options, progress) if baseline else None
-        decision = decide(pipeline.open_run([new], options, progress), old, chosen)
+        old = pipeline.open_run(baseline, options, progress) if baseline else None
+        decision = decide(pipeline.open_run(new, options, progress), old, chosen)
     print_decision(decision, console.output())
     if junit:
         output.write(decision_as_junit(decision), junit)

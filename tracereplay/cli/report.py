@@ -1,6 +1,7 @@
 """`tracereplay report`"""
 
 import gc
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from tracereplay.model.options import Options
 @flags.with_options()
 def report(
     options: Options,
-    path: Annotated[Path, typer.Argument(metavar="RUN", help=flags.RUN_HELP)],
+    paths: Annotated[list[Path], typer.Argument(metavar="RUN...", help=flags.RUN_HELP)],
     by: Annotated[
         list[str] | None,
         typer.Option(
@@ -44,14 +45,15 @@ def report(
 
     chosen, keys = output.choose_format(output_format, out), parse_keys(by or [])
     with progress_bar(console.errors()) as progress:
-        run = pipeline.open_run([path], options, progress)
+        run = pipeline.open_run(paths, options, progress)
     gc.disable()  # From here on it would only scan a large run's objects, again and again.
     if chosen is Format.JSON and table is None:
         tables = {name: run.table(name, keys) for name in TABLES}
         output.write(records.as_json(reports.run_figures(run) | tables), out)
         return
     only = table or ("categories" if chosen in (Format.CSV, Format.PARQUET) else None)
-    document = reports.run_document(run, path.resolve().name, keys, only)
+    name = Path(os.path.commonpath([path.resolve() for path in paths])).name
+    document = reports.run_document(run, name, keys, only)
     if chosen is Format.HTML:
         from tracereplay.render.page import run_as_html
 

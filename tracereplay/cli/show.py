@@ -36,7 +36,8 @@ def show(
         with progress_bar(console.errors()) as progress:
             details = pipeline.read_traces([path], options, progress)
             chosen = details[_choose([detail.trace for detail in details], trace, path)]
-            run, index = pipeline.diagnose_traces([chosen], options, progress), 0
+            with pipeline.diagnosing([chosen], options, progress) as run:
+                index = 0
     print_story(run.results[index], run.details[index], console.output())
     if not run.results[index].readable:
         raise typer.Exit(console.WRONG_USE)

@@ -22,6 +22,10 @@ class UsageError(ValueError):
     """The caller asked for something that cannot be done; the message says what to change."""
 
 
+class MachineFaultError(Exception):
+    """Work was spoilt by a kill or a full disk. It says nothing of the code, and is tried again."""
+
+
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 

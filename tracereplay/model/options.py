@@ -58,6 +58,7 @@ class Options(Frozen):
     tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     arch: str | None = None
     build: BuildMethod = BuildMethod.FAST
+    ray: str | None = Field(default=None, min_length=1)
     jobs: int | None = Field(default=None, ge=1)
     timeout: float = Field(default=DEFAULT_TIMEOUT_S, gt=0, allow_inf_nan=False)
     cache_dir: Path | None = None

@@ -18,8 +18,9 @@ _LEAST_ROOM_FOR_MESSAGE = 40
 
 
 def print_summary(run: Run, console: Console) -> None:
-    _print_lines(run, console)
-    console.print()
+    if run.diagnoses:  # A shard may have none.
+        _print_lines(run, console)
+        console.print()
     if any(diagnosis.category for diagnosis in run.diagnoses):
         console.print(_category_table(run))
         console.print()

@@ -3,11 +3,12 @@
 import shutil
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from tracereplay.model.category import Category
 from tracereplay.model.evidence import Experiment
@@ -15,7 +16,7 @@ from tracereplay.model.options import Protocol
 from tracereplay.model.trace import Flaw
 from tracereplay.replay.channel import ClosedError, GarbledError
 from tracereplay.replay.gpus import Lease
-from tracereplay.replay.launcher import Deadline, Launcher, Worker, remove_folder
+from tracereplay.replay.launcher import Deadline, Launcher, Worker
 from tracereplay.replay.messages import (
     HANDOVER_FILE,
     TRIALS,
@@ -25,11 +26,13 @@ from tracereplay.replay.messages import (
     Step,
     StepDone,
 )
-from tracereplay.replay.outputs import Output
+from tracereplay.replay.outputs import Output, ShortOutputError
+from tracereplay.replay.scratch import remove_folder
 from tracereplay.source.errors import is_out_of_memory, obstacle_behind
 
 # The limit is for submissions. A slow reference is no fault, and making its inputs takes time too.
 _TIMEOUT_FACTOR = 3
+_BREAKDOWNS = (ClosedError, GarbledError, ValidationError, ShortOutputError)
 NEGATED_CALL = Step(action="call", new_model=True, negated=True)
 
 
@@ -62,58 +65,73 @@ class Answers:
         return self.folder / f"{trial}.pt"
 
 
+@dataclass
+class _Page:
+    """What is known of one problem."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    users: int = 0
+    answers: Answers | None = None
+    asked: dict[tuple[Step, ...], list[Output]] = field(default_factory=dict)
+
+
 class AnswerBook:
-    def __init__(
-        self,
-        launcher: Launcher,
-        experiments: Iterable[Experiment],
-        timeout_s: float,
-        emulation: Emulation | None,
-    ) -> None:
+    def __init__(self, launcher: Launcher, timeout_s: float, emulation: Emulation | None) -> None:
         self._launcher, self._emulation = launcher, emulation
         self._limit_s = timeout_s * (1 if emulation else _TIMEOUT_FACTOR)
-        self._users = Counter(map(problem_of, experiments))
-        self._locks = {problem: threading.Lock() for problem in self._users}
-        self._answers: dict[Problem | None, Answers] = {}
-        self._asked: dict[tuple[Problem, tuple[Step, ...]], list[Output]] = {}
+        self._lock = threading.Lock()
+        self._pages: dict[Problem | None, _Page] = {}
+        self._latest: Problem | None = None
+
+    @contextmanager
+    def open_at(self, problem: Problem | None) -> Iterator[None]:
+        """Outputs can be gigabytes. They go once nobody uses them and a later problem has begun."""
+        with self._lock:
+            page, self._latest = self._pages.setdefault(problem, _Page()), problem
+            page.users += 1
+        self._drop_unused()
+        try:
+            yield
+        finally:
+            with self._lock:
+                page.users -= 1
+            self._drop_unused()
 
     def answers(self, problem: Problem, lease: Lease | None) -> Answers:
-        with self._locks[problem]:
-            answers = self._answers.get(problem) or self._compute(problem, lease)
-            if answers.obstacle:
-                remove_folder(answers.folder)
+        page = self._pages[problem]
+        with page.lock:
+            answers = page.answers or self._compute(problem, lease)
             if not answers.wants_room or lease is None or lease.alone:
-                self._answers[problem] = answers
+                page.answers = answers
             return answers
 
     def ask(self, problem: Problem, lease: Lease | None, steps: tuple[Step, ...]) -> list[Output]:
         """Further outputs of a reference that has given its answers; none if a step fails."""
-        with self._locks[problem]:
-            if (problem, steps) not in self._asked:
+        page = self._pages[problem]
+        with page.lock:
+            assert page.answers
+            if steps not in page.asked:
                 with self._worker(problem, lease) as worker:
-                    folder, steps_after = (
-                        self._answers[problem].folder,
-                        (Step(action="construct"), *steps),
-                    )
-                    self._asked[problem, steps] = self._try(worker, steps_after, folder, lease)
-            return self._asked[problem, steps]
+                    all_steps = (Step(action="construct"), *steps)
+                    page.asked[steps] = self._try(worker, all_steps, page.answers.folder, lease)
+            return page.asked[steps]
 
-    def done_with(self, experiment: Experiment) -> None:
-        """Outputs can be gigabytes, so they go as soon as their last user has."""
-        problem = problem_of(experiment)
-        with self._locks[problem]:
-            self._users[problem] -= 1
-            if not self._users[problem] and problem in self._answers:
-                remove_folder(self._answers.pop(problem).folder)
+    def _drop_unused(self) -> None:
+        with self._lock:
+            unused = [p for p, page in self._pages.items() if not page.users and p != self._latest]
+            pages = [self._pages.pop(problem) for problem in unused]
+        for page in pages:
+            if page.answers:
+                remove_folder(page.answers.folder)
 
     def _worker(self, problem: Problem, lease: Lease | None) -> AbstractContextManager[Worker]:
         job = ReferenceJob(problem=problem, emulation=self._emulation)
         return self._launcher.worker(job, gpu=lease.gpu.id if lease else None)
 
     def _take(self, worker: Worker, step: Step, lease: Lease | None) -> StepDone:
-        worker.channel.send(step)
+        worker.send(step)
         deadline = Deadline(self._limit_s, lease.share) if lease else Deadline(self._limit_s)
-        return StepDone.model_validate_json(worker.receive(deadline))
+        return StepDone.model_validate_json(worker.receive(deadline)).check_machine()
 
     def _try(
         self, worker: Worker, steps: Iterable[Step], folder: Path, lease: Lease | None
@@ -126,12 +144,19 @@ class AnswerBook:
                     return []
                 if step.action == "call":
                     outputs.append(Output.take(done.leaves, worker.scratch, folder))
-        except (TimeoutError, ClosedError, GarbledError):
+        except (TimeoutError, *_BREAKDOWNS):
             return []
         return outputs
 
     def _compute(self, problem: Problem, lease: Lease | None) -> Answers:
-        empty = Answers(self._launcher.new_folder())
+        folder, answers = self._launcher.new_folder(), None
+        try:
+            return (answers := self._run(problem, Answers(folder), lease))
+        finally:
+            if answers is None or answers.obstacle:
+                remove_folder(folder)
+
+    def _run(self, problem: Problem, empty: Answers, lease: Lease | None) -> Answers:
         # What is slow or crashes on the CPU may be sound on a GPU.
         blamed = Category.UNSUPPORTED if self._emulation else Category.PROBLEM_BROKEN
         with self._worker(problem, lease) as worker:
@@ -142,13 +167,13 @@ class AnswerBook:
                     f"the reference did not finish a trial in {self._limit_s:g} s; raise --timeout"
                 )
                 return _failed(empty, blamed, message)
-            except (ClosedError, GarbledError):
+            except _BREAKDOWNS:
                 ended = worker.end(exiting=True)
-                if ended.limit or ended.signal == "SIGKILL":
+                if ended.limit:
                     return _failed(
                         empty,
                         Category.UNSUPPORTED,
-                        "the reference does not fit in memory",
+                        f"the reference passed the limit on {ended.limit}",
                         wants_room=True,
                     )
                 how = ended.signal or f"exit code {ended.code}"
@@ -166,7 +191,7 @@ class AnswerBook:
             done = self._take(worker, step, lease)
             slowest_s = max(slowest_s, time.monotonic() - started)
             if done.obstacle:
-                return Answers(answers.folder, obstacle=done.obstacle, wants_room=True)
+                return Answers(answers.folder, obstacle=done.obstacle)
             if raised := done.raised:
                 if is_out_of_memory(raised):
                     return _failed(

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterator
 
-from tracereplay.replay.launcher import memory_bytes
+from tracereplay.replay.confinement import memory_bytes
 
 _MEMORY_SHARE = 0.7
 

@@ -1,7 +1,11 @@
 """Builds what submissions ask for: contained, once per content, and within the machine's memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from tracereplay.build.cache import Cache, Shelf, key_of
 from tracereplay.build.device_code import DEVICE_CODE_FILE
@@ -20,10 +24,15 @@ from tracereplay.replay.fingerprint import fingerprint
 from tracereplay.replay.launcher import Deadline, Launcher, Worker
 from tracereplay.replay.messages import BuildJob
 from tracereplay.replay.outfitter import Outfitter
+from tracereplay.source.errors import machine_fault_in
 
 _LIBRARY, _OUTCOME = "extension.so", "outcome.json"
 _TIME_LIMIT_S = 1800
 _FAST_BYTES, _STOCK_BYTES = 3 << 29, 4 << 30
+
+
+Parcel = dict[str, bytes]
+"""A cache entry's files, by name."""
 
 
 @dataclass(frozen=True)
@@ -35,15 +44,18 @@ class Builder:
     outfitter: Outfitter
     method: BuildMethod
     emulated_arch: str | None
+    elsewhere: Callable[[BuildRequest], Parcel | None] = lambda _: None
+    """Has another machine build, if one can."""
 
     def build(self, request: BuildRequest) -> BuildOutcome:
         if lack := self.toolchain.lack(with_cuda=request.with_cuda):
             return _obstacle(Category.MISSING_TOOL, f"building needs {lack.what}: {lack.mend}")
-        inputs = self.method, self.toolchain.model_dump_json(), request.model_dump_json()
-        key = key_of(fingerprint("build", "source"), self.emulated_arch or "", *inputs)
+        key = self._key(request)
         with self.cache.lock(Shelf.BUILDS, key):
             if entry := self.cache.find(Shelf.BUILDS, key):
                 return _cached(entry)
+            if parcel := self.elsewhere(request):
+                return _cached(self.cache.publish(Shelf.BUILDS, key, partial(_unpack, parcel)))
             job = BuildJob(
                 request=request, toolchain=self.toolchain, emulated_arch=self.emulated_arch
             )
@@ -60,6 +72,16 @@ class Builder:
             return self._run(
                 job.model_copy(update={"binding_is_sound": fast.binding_is_sound}), key, fast
             )
+
+    def parcel(self, request: BuildRequest) -> Parcel | None:
+        """For another machine. None if this one lacks something, as the other may not."""
+        self.build(request)
+        entry = self.cache.find(Shelf.BUILDS, self._key(request))
+        return {path.name: path.read_bytes() for path in entry.iterdir()} if entry else None
+
+    def _key(self, request: BuildRequest) -> str:
+        inputs = self.method, self.toolchain.model_dump_json(), request.model_dump_json()
+        return key_of(fingerprint("build", "source"), self.emulated_arch or "", *inputs)
 
     def _run(self, job: BuildJob, key: str, before: BuildOutcome) -> BuildOutcome:
         """`before` is the fast build's outcome, where it declined."""
@@ -100,6 +122,8 @@ class Builder:
         try:
             return _cached(self.cache.publish(Shelf.BUILDS, key, fill))
         except OSError as error:
+            if machine_fault_in(str(error)):
+                raise
             return _obstacle(
                 Category.UNSUPPORTED, f"the build could not be cached: {error.strerror}"
             )
@@ -107,15 +131,22 @@ class Builder:
 
 def _await_outcome(worker: Worker) -> BuildOutcome:
     try:
-        return BuildOutcome.model_validate_json(worker.receive(Deadline(_TIME_LIMIT_S)))
+        return BuildOutcome.model_validate_json(
+            worker.receive(Deadline(_TIME_LIMIT_S))
+        ).check_machine()
     except TimeoutError:
         return _obstacle(Category.UNSUPPORTED, f"the build took over {_TIME_LIMIT_S} s")
-    except (ClosedError, GarbledError):
+    except (ClosedError, GarbledError, ValidationError):
         ended = worker.end(exiting=True)
         cause = (
             f"it passed the limit on {ended.limit}" if ended.limit else ended.output.strip()[-300:]
         )
         return _obstacle(Category.UNSUPPORTED, f"the build was cut short: {cause}")
+
+
+def _unpack(parcel: Parcel, draft: Path) -> None:
+    for name in parcel.keys() & {_OUTCOME, _LIBRARY, DEVICE_CODE_FILE}:
+        (draft / name).write_bytes(parcel[name])
 
 
 def _cached(entry: Path) -> BuildOutcome:

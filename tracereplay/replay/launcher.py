@@ -6,10 +6,9 @@ and yet starts in milliseconds.
 
 import contextlib
 import os
-import shutil
+import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -17,17 +16,23 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
+from pydantic import BaseModel
 
 from tracereplay.build.toolchain import Toolchain
-from tracereplay.model.base import UsageError
+from tracereplay.model.base import MachineFaultError, UsageError
 from tracereplay.replay.channel import Channel, ClosedError
-from tracereplay.replay.messages import EMULATOR_VARIABLE, Job, Spawn
-from tracereplay.sandbox.policy import Layer, Policy
+from tracereplay.replay.confinement import confined, server_environment
+from tracereplay.replay.messages import Job
+from tracereplay.replay.scratch import remove_folder, run_folder
+from tracereplay.sandbox.policy import Layer
 from tracereplay.sandbox.probe import available_layers, python_command
 from tracereplay.sandbox.supervisor import Exit
+from tracereplay.sandbox.tether import tether
+from tracereplay.source.errors import machine_fault_in
 
-_MEMORY_SHARE = 0.75
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM)
+# A longer gap between ticks means that the run was suspended, or the machine stalled.
+_LONGEST_TICK_S = 1.0
 _EXIT_GRACE_S = 5.0
 _SEND_TIMEOUT_S = 60.0
 
@@ -37,7 +42,7 @@ class CancelledError(Exception):
 
 
 class ServerError(Exception):
-    """The fork server did not start, or has died."""
+    """The fork server did not start."""
 
 
 class Deadline:
@@ -49,7 +54,7 @@ class Deadline:
 
     def tick(self) -> None:
         now = time.monotonic()
-        self._left_s -= (now - self._last) * self._speed()
+        self._left_s -= min(now - self._last, _LONGEST_TICK_S) * self._speed()
         self._last = now
         if self._left_s <= 0:
             raise TimeoutError
@@ -61,19 +66,38 @@ class Deadline:
 
 @dataclass
 class Worker:
-    channel: Channel
+    _channel: Channel
     scratch: Path
     _control: Channel
-    _cancelled: threading.Event
+    _check_not_cancelled: Callable[[], None]
     _exit: Exit | None = None
 
     def receive(self, deadline: Deadline) -> bytes:
         def tick() -> None:
-            if self._cancelled.is_set():
-                raise CancelledError
+            self._check_not_cancelled()
             deadline.tick()
 
-        return self.channel.receive(tick)
+        with self._telling_faults_apart():
+            return self._channel.receive(tick)
+
+    def send(self, message: BaseModel) -> None:
+        with self._telling_faults_apart():
+            self._channel.send(message)
+
+    @contextlib.contextmanager
+    def _telling_faults_apart(self) -> Iterator[None]:
+        """A worker that is gone through no doing of its code raises MachineFaultError."""
+        try:
+            yield
+        except ClosedError:
+            ended = self.end(exiting=True)
+            if ended.limit == "disk" or ended.signal == "SIGXFSZ":
+                raise MachineFaultError("it passed the limit on disk space") from None
+            if ended.signal in [each.name for each in _FROM_OUTSIDE]:
+                raise MachineFaultError(f"its process was killed ({ended.signal})") from None
+            if fault := machine_fault_in(ended.output):
+                raise MachineFaultError(fault) from None
+            raise
 
     def end(self, *, exiting: bool = False) -> Exit:
         """End the process tree. With `exiting`, let it finish first, to learn its status."""
@@ -99,7 +123,10 @@ class Launcher:
         self._lock = threading.Lock()
         self._cancelled = threading.Event()
         self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self.folder = Path(tempfile.mkdtemp(prefix="tracereplay-")).resolve()
+        self._ends = contextlib.ExitStack()
+        self.folder = self._ends.enter_context(run_folder())
+        self.group = self._ends.enter_context(tether())
+        """The process group for helpers, which end with this launcher or this process."""
         self.layers: tuple[Layer, ...] | None = None
         self.emulator: Path | None = None
         """If set before the first worker starts, all of them have it in place of CUDA."""
@@ -112,15 +139,16 @@ class Launcher:
         control, their_control = socket.socketpair()
         channel, their_channel = socket.socketpair()
         channel.settimeout(_SEND_TIMEOUT_S)
-        worker = Worker(Channel(channel), scratch, Channel(control), self._cancelled)
+        worker = Worker(Channel(channel), scratch, Channel(control), self.check_not_cancelled)
         with control, channel:
             try:
                 with their_control, their_channel:
                     self._fork(their_control, their_channel)
-                Channel(control).send(self._spawn(scratch, readable, gpu))
+                visible = [*self._toolchain.folders, *readable]
                 # A worker that died at once is found out by whoever waits for its answer.
                 with contextlib.suppress(ClosedError):
-                    worker.channel.send(job)
+                    Channel(control).send(confined(scratch, visible, self.layers or (), gpu))
+                    Channel(channel).send(job)
                 yield worker
             finally:
                 worker.end()
@@ -138,38 +166,48 @@ class Launcher:
             remove_folder(folder)
 
     def cancel(self) -> None:
-        self._cancelled.set()
+        if not self._cancelled.is_set():
+            self._cancelled.set()
+            os.killpg(self.group, signal.SIGKILL)
+
+    def check_not_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise CancelledError
 
     def close(self) -> None:
+        self.cancel()
+        with self._lock:
+            self._end_server()
+        self._ends.close()
+
+    def _end_server(self) -> None:
         if self._server:
-            process, connection = self._server
-            connection.close()
+            (process, requests), self._server = self._server, None
+            requests.close()
             process.kill()
             process.wait()
-        remove_folder(self.folder)
 
     def _fork(self, control: socket.socket, channel: socket.socket) -> None:
         with self._lock:
-            if self._cancelled.is_set():
-                raise CancelledError
-            self._server = self._server or self._start_server()
-            try:
-                socket.send_fds(self._server[1], [b"!"], [control.fileno(), channel.fileno()])
-                forked = self._server[1].recv(1)
-            except OSError:
-                forked = b""
-            if not forked:
-                log = (self.folder / "server.log").read_text(errors="replace").strip()
-                raise ServerError(log.rpartition("\n")[2] or "it ended without a word")
+            self.check_not_cancelled()
+            process, requests = self._server = self._server or self._start_server()
+            with contextlib.suppress(OSError):
+                socket.send_fds(requests, [b"!"], [control.fileno(), channel.fileno()])
+                if requests.recv(1):
+                    return
+            if -process.wait() in _FROM_OUTSIDE:
+                self._end_server()
+                raise MachineFaultError("the process that starts the workers was killed")
+            log = (self.folder / "server.log").read_text(errors="replace").strip()
+            raise ServerError(log.rpartition("\n")[2] or "it ended without a word")
 
     def _start_server(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         self.layers = available_layers()
         if not self.layers and not self._allow_uncontained:
             raise UsageError(
                 "this machine offers neither user namespaces nor Landlock, so submissions "
-                "cannot be "
-                "contained; use --depth static, or --allow-uncontained on a machine that you "
-                "can spare"
+                "cannot be contained; use --depth static, or --allow-uncontained on a machine "
+                "that you can spare"
             )
         ours, theirs = socket.socketpair()
         with theirs, (self.folder / "server.log").open("wb") as log:
@@ -179,79 +217,7 @@ class Launcher:
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,
-                env=self._environment(),
-                start_new_session=True,
+                env=server_environment(self._toolchain, self.folder, self.emulator),
+                process_group=self.group,
             )
         return process, ours
-
-    def _environment(self) -> dict[str, str]:
-        """Built up from nothing: the caller's holds API keys."""
-        tools = self._toolchain
-        programs = [tools.ninja, tools.cxx.path if tools.cxx else None]
-        path = [tools.toolkit.home / "bin"] if tools.toolkit else []
-        path += [program.parent for program in programs if program]
-        environment = {
-            "PATH": os.pathsep.join(
-                [*map(str, path), "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"]
-            ),
-            "HOME": str(self.folder),
-            "USER": "tracereplay",
-            "LC_ALL": "C.UTF-8",
-            "LD_LIBRARY_PATH": os.pathsep.join(map(str, _library_path())),
-            "CUDA_HOME": str(tools.toolkit.home) if tools.toolkit else "",
-            "CXX": str(tools.cxx.path) if tools.cxx else "",
-            "TORCHINDUCTOR_COMPILE_THREADS": "1",
-        }
-        if self.emulator:
-            environment |= {
-                EMULATOR_VARIABLE: str(self.emulator),
-                # Each tensor gets an allocation of its own size, whose bounds can be checked.
-                "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
-                "TORCHDYNAMO_DISABLE": "1",
-            }
-        return {name: value for name, value in environment.items() if value}
-
-    def _spawn(self, scratch: Path, readable: Sequence[Path], gpu: str | None) -> Spawn:
-        visible = [*_python_folders(), *_library_path(), *self._toolchain.folders, *readable]
-        policy = Policy(
-            scratch=scratch,
-            readable=tuple(visible),
-            layers=self.layers or (),
-            memory_bytes=int(memory_bytes() * _MEMORY_SHARE),
-        )
-        environment = {
-            "HOME": str(scratch),
-            "TMPDIR": str(scratch / "tmp"),
-            "TRITON_CACHE_DIR": str(scratch / ".triton"),
-            "TORCH_EXTENSIONS_DIR": str(scratch / "extensions"),
-            "CUDA_VISIBLE_DEVICES": gpu or "",
-        }
-        return Spawn(policy=policy, environment=environment)
-
-
-def memory_bytes() -> int:
-    """The machine's memory, or its container's share of it."""
-    total = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
-
-
-def remove_folder(folder: Path) -> None:
-    """A worker may have left folders that even their owner cannot enter."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True, check=False)
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _library_path() -> list[Path]:
-    entries = map(Path, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
-    return [entry for entry in entries if entry.is_absolute()]
-
-
-def _python_folders() -> list[Path]:
-    """Installed packages, but not a project folder that happens to be on the path too."""
-    entries = [Path(entry).absolute() for entry in sys.path if entry]
-    installed = [entry for entry in entries if any(entry.glob("*.dist-info"))]
-    return [Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[1], *installed]

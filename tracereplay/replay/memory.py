@@ -1,54 +1,76 @@
-"""Remembers evidence between runs, so that an unchanged attempt is not replayed again."""
+"""Keeps results as they come: for later runs, and for this one if it has to be resumed."""
 
 import contextlib
-import sys
+from collections.abc import Iterable
 from pathlib import Path
+from uuid import uuid4
 
 from pydantic import ValidationError
 
 from tracereplay.build.cache import Cache, Shelf, key_of
 from tracereplay.model.category import Category
 from tracereplay.model.evidence import Evidence, Experiment
-from tracereplay.replay.fingerprint import fingerprint
+from tracereplay.replay.site import Replayed
 from tracereplay.source.errors import is_out_of_memory, missing_package, obstacle_behind
 
-_FILE = "evidence.json"
+_FILE = "replayed.json"
 _LASTING_OBSTACLES = (Category.NO_GPU, Category.NOT_REPLAYED)
 
 
 class Memory:
-    def __init__(self, cache: Cache, conditions: list[str]) -> None:
-        """`conditions` are all that evidence depends on, beside the experiment and our code."""
-        self._cache = cache
-        packages = sorted(
-            {path.name for entry in sys.path for path in Path(entry).glob("*.dist-info")}
-        )
-        self._conditions = key_of(
-            fingerprint("build", "emulator", "model", "replay", "sandbox", "source", "worker"),
-            *packages,
-            *conditions,
-        )
+    """What later runs may not rely on, or a fresh run may not look up, goes into a journal.
 
-    def recall(self, experiment: Experiment) -> Evidence | None:
-        entry = self._cache.find(Shelf.REPLAYS, self._key(experiment))
-        try:
-            return Evidence.model_validate_json((entry / _FILE).read_bytes()) if entry else None
-        except (OSError, ValidationError):
-            return None
+    That belongs to one batch of experiments, and is dropped when the batch is done.
+    """
 
-    def keep(self, experiment: Experiment, evidence: Evidence) -> None:
-        key = self._key(experiment)
+    def __init__(
+        self, cache: Cache, conditions: str, batch: Iterable[Experiment], *, fresh: bool
+    ) -> None:
+        """`conditions` are all that evidence depends on, beside the experiment."""
+        self._cache, self._fresh = cache, fresh
+        self._keys = {each: key_of(conditions, each.model_dump_json()) for each in batch}
+        self._journal = "journal-" + key_of(str(fresh), *sorted(self._keys.values()))
+
+    def recall(self) -> dict[Experiment, Replayed]:
+        journal, known = self._cache.find(Shelf.REPLAYS, self._journal), {}
+        for experiment, key in self._keys.items():
+            entry = None if self._fresh else self._cache.find(Shelf.REPLAYS, key)
+            if found := (entry and _read(entry / _FILE)) or (journal and _read(journal / key)):
+                known[experiment] = found
+        return known
+
+    def keep(self, experiment: Experiment, replayed: Replayed) -> None:
+        if replayed.met_machine_fault:
+            return
+        key, data = self._keys[experiment], replayed.model_dump_json().encode()
+        is_lasting = not replayed.awaits_timing and _is_lasting(replayed.evidence)
         # Failing to remember costs only time.
         with contextlib.suppress(OSError):
+            if self._fresh or not is_lasting:
+                self._note(key, data)
             self._cache.discard(Shelf.REPLAYS, key)
-            if _is_lasting(evidence):
-                data = evidence.model_dump_json().encode()
+            if is_lasting:
                 self._cache.publish(
                     Shelf.REPLAYS, key, lambda draft: (draft / _FILE).write_bytes(data)
                 )
 
-    def _key(self, experiment: Experiment) -> str:
-        return key_of(self._conditions, experiment.model_dump_json())
+    def drop_journal(self) -> None:
+        with contextlib.suppress(OSError):
+            self._cache.discard(Shelf.REPLAYS, self._journal)
+
+    def _note(self, key: str, data: bytes) -> None:
+        journal = self._cache.shelf(Shelf.REPLAYS) / self._journal
+        journal.mkdir(exist_ok=True)
+        draft = journal / f"draft-{uuid4().hex}"
+        draft.write_bytes(data)
+        draft.replace(journal / key)
+
+
+def _read(path: Path) -> Replayed | None:
+    try:
+        return Replayed.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        return None
 
 
 def _is_lasting(evidence: Evidence) -> bool:

@@ -1,14 +1,14 @@
 """What the main process and its workers say to each other."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, TypeAdapter
 
 from tracereplay.build.fast.kit import Kit, Part
 from tracereplay.build.request import BuildRequest
 from tracereplay.build.toolchain import Toolchain
-from tracereplay.model.base import Frozen
+from tracereplay.model.base import Frozen, MachineFaultError
 from tracereplay.model.evidence import (
     BuildError,
     Duration,
@@ -21,6 +21,7 @@ from tracereplay.model.evidence import (
 from tracereplay.model.options import Precision, Protocol
 from tracereplay.model.trace import Flaw
 from tracereplay.sandbox.policy import Policy
+from tracereplay.source.errors import machine_fault_in
 
 TRIALS = 5
 OUTPUT_FILE = "output.bin"
@@ -171,6 +172,13 @@ class StepDone(Frozen):
     observations: tuple[Observation, ...] = ()
     torch_operators: tuple[str, ...] | None = None
     own_share: float | None = None
+
+    def check_machine(self) -> Self:
+        """Raises MachineFaultError if the step met one, even where the code caught it."""
+        for raised in filter(None, (self.raised, *self.swallowed)):
+            if fault := machine_fault_in(raised.message):
+                raise MachineFaultError(fault)
+        return self
 
 
 class BuildWanted(Frozen):

@@ -1,4 +1,4 @@
-"""Makes the things that are made once per machine: the fast build's kit and the launch recorder."""
+"""Makes what is made once per machine: the fast build's kit, the emulator, the recorder."""
 
 import shutil
 import subprocess
@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tracereplay.build import stock
 from tracereplay.build.cache import Cache, Shelf, key_of
 from tracereplay.build.fast import DeclinedError, kit
 from tracereplay.build.fast.kit import Kit, Part
@@ -69,9 +70,9 @@ class Outfitter:
                 future.add_done_callback(lambda _: advance())
             try:
                 return kit.assemble({part: future.result() for part, future in futures.items()})
-            except (DeclinedError, ClosedError, OSError) as error:
+            except (DeclinedError, ClosedError, TimeoutError) as error:
                 self._progress.warn(
-                    f"The fast build is off, because {error or 'its set-up was cut short'}"
+                    f"The fast build is off, because {str(error) or 'its set-up was cut short'}"
                 )
                 return DeclinedError("its set-up failed")
 
@@ -83,7 +84,7 @@ class Outfitter:
             job = KitJob(part=part, toolchain=self._toolchain, arch=self._arch)
             with self._budget.reserve(_PART_BYTES), self._launcher.worker(job) as worker:
                 outcome = BuildOutcome.model_validate_json(worker.receive(Deadline(_TIME_LIMIT_S)))
-                if outcome.declined:
+                if outcome.check_machine().declined:
                     raise DeclinedError(outcome.declined)
 
                 def fill(draft: Path) -> None:
@@ -94,14 +95,16 @@ class Outfitter:
 
     def emulator(self) -> Path:
         """The library that stands in for CUDA. Raises UnsupportedError where it cannot be made."""
+
+        def fill(draft: Path) -> None:
+            library.make(self._toolchain, draft, cores(), self._launcher.group)
+
         key = "emulator-" + key_of(*library.recipe(), self._toolchain.model_dump_json())
         with self._cache.lock(Shelf.TOOLS, key):
             if entry := self._cache.find(Shelf.TOOLS, key):
                 return entry / library.LIBRARY
             with self._progress.task(_EMULATOR_ACTIVITY, 1, announce=True):
-                entry = self._cache.publish(
-                    Shelf.TOOLS, key, lambda draft: library.make(self._toolchain, draft, cores())
-                )
+                entry = self._cache.publish(Shelf.TOOLS, key, fill)
         return entry / library.LIBRARY
 
     def recorder(self) -> Recorder | None:
@@ -111,16 +114,9 @@ class Outfitter:
             return None
 
         def fill(draft: Path) -> None:
-            flags = ["-std=c++17", "-O1", "-shared", "-fPIC"]
-            command = [
-                str(cxx.path),
-                *flags,
-                str(_RECORDER_SOURCE),
-                "-o",
-                str(draft / _RECORDER),
-                "-ldl",
-            ]
-            subprocess.run(command, check=True, capture_output=True)
+            flags = ["-std=c++17", "-O1", "-shared", "-fPIC", "-pipe"]
+            command = [str(cxx.path), *flags, str(_RECORDER_SOURCE), "-o", _RECORDER, "-ldl"]
+            stock.run(command, draft, self._launcher.group).check_returncode()
 
         key = "recorder-" + key_of(cxx.version, _RECORDER_SOURCE.read_text(), *library.recipe())
         with self._cache.lock(Shelf.TOOLS, key):

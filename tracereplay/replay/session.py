@@ -216,7 +216,7 @@ class Session:
     def _exchange(self, step: Step, limit_s: float | None = None) -> StepDone:
         limit_s = limit_s or self._limit_s(step)
         deadline = Deadline(limit_s, self._lease.share) if self._lease else Deadline(limit_s)
-        self._worker.channel.send(step)
+        self._worker.send(step)
         while not isinstance(
             reply := REPLY.validate_json(self._worker.receive(deadline)), StepDone
         ):
@@ -225,7 +225,7 @@ class Session:
                 deadline.resume()
             else:
                 self._mark_unusable(reply)
-        return reply
+        return reply.check_machine()
 
     def _build(self, wanted: BuildWanted) -> None:
         if len(self._evidence.builds) >= _MOST_BUILDS:
@@ -253,7 +253,7 @@ class Session:
             cost=outcome.cost,
         )
         self._note(builds=(*self._evidence.builds, build))
-        self._worker.channel.send(outcome)
+        self._worker.send(outcome)
 
     def _mark_unusable(self, unusable: BuildUnusable) -> None:
         if not self._evidence.builds:
@@ -267,7 +267,7 @@ class Session:
 
     def _note_exit(self) -> None:
         ended = self._worker.end(exiting=True)
-        if ended.limit:
+        if ended.limit in ("memory", "processes"):
             self._note_death(ended.limit, f"it passed the limit on {ended.limit}")
         elif ended.signal:
             self._note_death("signal", ended.signal)
@@ -288,5 +288,5 @@ class Session:
             emulating=bool(_EMULATED_OPERATOR.search(stack)),
             output=output[-2000:],
         )
-        self.wants_room |= cause == "memory" or detail == "SIGKILL"
+        self.wants_room |= cause == "memory"
         self._note(death=death)

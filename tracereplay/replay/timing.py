@@ -96,10 +96,10 @@ class Timer:
 
     def _take(self, step: Step) -> StepDone:
         deadline = Deadline(self.timeout_s * step.calls)
-        self.worker.channel.send(step)
+        self.worker.send(step)
         while isinstance(reply := REPLY.validate_json(self.worker.receive(deadline)), BuildWanted):
-            self.worker.channel.send(self.builder.build(reply.request))
-        if not isinstance(reply, StepDone) or reply.raised or reply.obstacle:
+            self.worker.send(self.builder.build(reply.request))
+        if not isinstance(reply, StepDone) or reply.check_machine().raised or reply.obstacle:
             raise GarbledError
         return reply
 

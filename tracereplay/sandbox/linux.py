@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import re
+import resource
 import signal
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -21,6 +23,20 @@ def call(function: str, *arguments: int | bytes | None) -> int:
         code = ctypes.get_errno()
         raise OSError(code, f"{function}: {os.strerror(code)}")
     return result
+
+
+def is_at_least(major: int, minor: int) -> bool:
+    """Of the kernel's release."""
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (major, minor)
+
+
+def lower_limit(kind: int, most: int) -> None:
+    limits = (
+        most if old == resource.RLIM_INFINITY else min(old, most)
+        for old in resource.getrlimit(kind)
+    )
+    soft, hard = limits
+    resource.setrlimit(kind, (soft, hard))
 
 
 def die_with_parent() -> None:

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -10,6 +11,8 @@ class Layer(StrEnum):
     NAMESPACES = "namespaces"
     LANDLOCK = "landlock"
 
+
+Limit = Literal["memory", "processes", "disk"]
 
 SYSTEM_FOLDERS = tuple(
     Path(name) for name in ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys")
@@ -27,6 +30,9 @@ class Policy(BaseModel, frozen=True):
     """The working folder, and the only one that can be written."""
     readable: tuple[Path, ...] = ()
     """Visible beside the system's folders."""
+    hidden: tuple[Path, ...] = ()
+    """Within those, where namespaces can hide it."""
     layers: tuple[Layer, ...] = ()
     memory_bytes: int
+    disk_bytes: int
     processes: int = 512

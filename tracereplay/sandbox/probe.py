@@ -33,7 +33,8 @@ def python_command(module: str) -> list[str]:
 def _works(layer: Layer) -> bool:
     never_readable, kept_open = os.pipe()
     with tempfile.TemporaryDirectory() as scratch:
-        policy = Policy(scratch=Path(scratch).resolve(), layers=(layer,), memory_bytes=1 << 32)
+        folder, plenty = Path(scratch).resolve(), 1 << 32
+        policy = Policy(scratch=folder, layers=(layer,), memory_bytes=plenty, disk_bytes=plenty)
         return supervise(lambda: None, policy, never_readable, os.dup(kept_open)).code == 0
 
 

@@ -9,15 +9,18 @@ import resource
 import select
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable
-from typing import Literal, NoReturn
+from pathlib import Path
+from typing import NoReturn
 
 import psutil
 from pydantic import BaseModel
 
 from tracereplay.sandbox import landlock, linux, namespaces
-from tracereplay.sandbox.policy import Layer, Policy
+from tracereplay.sandbox.policy import Layer, Limit, Policy
+from tracereplay.sandbox.usage import passed_limit
 
 _OUTPUT_KEPT_BYTES = 16_384
 _POLL_S = 0.25
@@ -28,7 +31,7 @@ _SIGNAL_BASE = 128
 class Exit(BaseModel, frozen=True):
     code: int | None = None
     signal: str | None = None
-    limit: Literal["memory", "processes"] | None = None
+    limit: Limit | None = None
     output: str = ""
     """The end of standard output and standard error."""
     cpu_s: float = 0.0
@@ -72,12 +75,10 @@ class _Watch:
         self._tail = b""
         self._open = True
         self._status: int | None = None
-        self._limit: Literal["memory", "processes"] | None = None
+        self._limit: Limit | None = None
 
     def until_done(self, stop: int) -> None:
-        # The alarm paces the limit checks however fast the job prints.
-        signal.signal(signal.SIGALRM, lambda *_: self._check_limits())
-        signal.setitimer(signal.ITIMER_REAL, _POLL_S, _POLL_S)
+        checked_at = time.monotonic()
         while not self._reaped() and self._limit is None:
             watched, wait_s = ([stop, self._output], _POLL_S) if self._open else ([stop], 0.005)
             ready = select.select(watched, [], [], wait_s)[0]
@@ -86,7 +87,8 @@ class _Watch:
                 break
             if ready:
                 self._read()
-        signal.setitimer(signal.ITIMER_REAL, 0)
+            if time.monotonic() - checked_at >= _POLL_S:
+                self._limit, checked_at = passed_limit(self._policy), time.monotonic()
 
     def result(self) -> Exit:
         while self._open and select.select([self._output], [], [], 0)[0]:
@@ -109,13 +111,6 @@ class _Watch:
             self._status = _shell_status(status)
         return bool(pid)
 
-    def _check_limits(self) -> None:
-        tree = psutil.Process().children(recursive=True)
-        if len(tree) > self._policy.processes:
-            self._limit = "processes"
-        elif sum(map(_private_bytes, tree)) > self._policy.memory_bytes:
-            self._limit = "memory"
-
     def _ask_for_last_words(self) -> None:
         """A job may answer SIGUSR1 by printing where it stands."""
         for process in psutil.Process().children(recursive=True):
@@ -124,14 +119,6 @@ class _Watch:
         if self._open:
             select.select([self._output], [], [], _LAST_WORDS_S)
             select.select([], [], [], _LAST_WORDS_S / 10)
-
-
-def _private_bytes(process: psutil.Process) -> int:
-    try:
-        memory = process.memory_info()
-    except psutil.Error:
-        return 0
-    return int(memory.rss - memory.shared)
 
 
 def _end_descendants() -> None:
@@ -156,6 +143,9 @@ def _enter(job: Callable[[], None], policy: Policy, handed_over: int) -> None:
     linux.die_with_parent()
     os.setsid()
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    # If memory runs out between two checks, the kernel is to kill the job and nothing else.
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
     if Layer.NAMESPACES in policy.layers:
         namespaces.unshare()
         _continue_in_child(handed_over)
@@ -164,6 +154,7 @@ def _enter(job: Callable[[], None], policy: Policy, handed_over: int) -> None:
         _continue_in_child(handed_over)
     os.chdir(policy.scratch)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    linux.lower_limit(resource.RLIMIT_FSIZE, policy.disk_bytes)
     linux.drop_privileges()
     if Layer.LANDLOCK in policy.layers:
         landlock.restrict(policy)

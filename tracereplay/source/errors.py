@@ -36,6 +36,15 @@ _DEVICE_CRASH = re.compile(
     r"an illegal instruction|unspecified launch failure|hardware stack error"
     r"|invalid program counter"
 )
+_PASSING_FAULT = re.compile(
+    r"No space left on device|Disk quota exceeded|Input/output error"
+    r"|PytorchStreamWriter failed|inline_container.*unexpected pos|basic_ios::clear: iostream error"
+    r"|uncorrectable ECC|busy or unavailable|CUDA (driver )?initialization failed"
+    r"|CUDA unknown error|^FAILED: \[code=1(37|43)\]"
+    r"|^(Killed|Terminated)$|(Killed|Terminated) signal terminated program"
+    r"|(died due to|terminated with) signal (9|15)\b|died with <Signals\.SIG(KILL|TERM)"
+    r"|ninja: build stopped: interrupted|virtual memory exhausted|cc1plus: out of memory"
+)
 _BEYOND_THIS_MACHINE = {
     "it was built for another GPU": re.compile(
         r"no kernel image is available|PTX was compiled with an unsupported"
@@ -49,7 +58,7 @@ _BEYOND_THIS_MACHINE = {
         r"Read-only file system|\[Errno 13\]|Network is unreachable|failure in name resolution"
     ),
     "this machine is short of memory or disk": re.compile(
-        r"No space left on device|DefaultCPUAllocator"
+        r"No space left on device|File too large|DefaultCPUAllocator"
     ),
     "the GPU is not in working order": re.compile(
         r"uncorrectable ECC|busy or unavailable|driver on your system is too old"
@@ -57,6 +66,12 @@ _BEYOND_THIS_MACHINE = {
         r"|No CUDA GPUs are available|CUDA (driver )?initialization failed|CUDA unknown error"
     ),
 }
+
+
+def machine_fault_in(text: str) -> str | None:
+    """The line that tells of a fault which may pass. Compilers indent the code that they quote."""
+    lines = (line for line in text.splitlines() if not line.startswith(" "))
+    return next((line[-300:] for line in lines if _PASSING_FAULT.search(line)), None)
 
 
 def is_out_of_memory(raised: Raised) -> bool:

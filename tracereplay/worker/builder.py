@@ -11,16 +11,27 @@ from tracereplay.build.fast import DeclinedError, kit
 from tracereplay.build.fast import build as fast
 from tracereplay.build.fast.plan import read_commands
 from tracereplay.build.request import BuildOutcome, BuildRequest
+from tracereplay.model.base import MachineFaultError
 from tracereplay.model.evidence import BuildError
 from tracereplay.replay.messages import KIT_FOLDER, BuildJob, KitJob
+from tracereplay.source.errors import machine_fault_in
 
 
-def build(job: BuildJob) -> BuildOutcome:
+def outcome_of(job: BuildJob | KitJob) -> BuildOutcome:
+    try:
+        return _build(job) if isinstance(job, BuildJob) else _make_kit(job)
+    except MachineFaultError as fault:
+        return BuildOutcome(machine_fault=str(fault))
+
+
+def _build(job: BuildJob) -> BuildOutcome:
     folder = Path.cwd()
     stock.prepare_environment(job.toolchain, job.request, folder)
     try:
         _write_build_file(job.request, folder)
     except (ValueError, RuntimeError, OSError, AssertionError) as error:
+        if fault := machine_fault_in(str(error)):
+            return BuildOutcome(machine_fault=fault)
         return BuildOutcome(error=BuildError(step="configure", message=str(error)))
     if job.emulated_arch:
         device_code.ask_nvcc_to_keep(folder)
@@ -33,7 +44,7 @@ def build(job: BuildJob) -> BuildOutcome:
     return outcome
 
 
-def make_kit(job: KitJob) -> BuildOutcome:
+def _make_kit(job: KitJob) -> BuildOutcome:
     folder, request = Path.cwd(), kit.sample_request(job.arch)
     stock.prepare_environment(job.toolchain, request, folder)
     _write_build_file(request, folder)

@@ -61,6 +61,8 @@ def _preload() -> None:
 
 
 def _supervise(control_descriptor: int, channel_descriptor: int) -> None:
+    # Out of the server's group, so that it outlives the server for long enough to end its job.
+    os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     control = Channel(socket.socket(fileno=control_descriptor))
     with contextlib.suppress(ClosedError):
@@ -82,10 +84,8 @@ def _work(descriptor: int) -> None:
     channel = Channel(socket.socket(fileno=descriptor))
     with contextlib.suppress(ClosedError):
         job = JOB.validate_json(channel.receive())
-        if isinstance(job, BuildJob):
-            channel.send(builder.build(job))
-        elif isinstance(job, KitJob):
-            channel.send(builder.make_kit(job))
+        if isinstance(job, BuildJob | KitJob):
+            channel.send(builder.outcome_of(job))
         elif isinstance(job, ReferenceJob):
             reference.serve(job, channel)
         else:

@@ -1,0 +1,1 @@
+"""Replays on a Ray cluster. Only this package imports Ray, and only `--ray` imports it."""
