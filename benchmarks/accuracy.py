@@ -21,7 +21,7 @@ from tests import cases
 
 def scores(labels, attempts):
     """A row per family. Passes are a family, so a false alarm lowers its recall."""
-    rows = attempts.set_index("trace")[["verdict", "category"]].join(labels, rsuffix="_label")
+    rows = attempts.set_index("trace")[["verdict", "category"]].join(labels.add_suffix("_label"))
     names = rows[["category", "category_label"]].fillna("pass")
     families = names.map(lambda name: name.partition(".")[0])
     right = (rows["verdict"] == rows["verdict_label"]) & (

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -59,6 +60,16 @@ def test_a_killed_writer_leaves_no_entry_and_no_lock(tmp_path):
         assert cache.find(Shelf.BUILDS, key_of("a")) is None
     cache.trim(0)
     assert not list((tmp_path / "drafts").iterdir())
+
+
+def test_two_runs_at_once_share_a_build(diagnose, monkeypatch):
+    marked = {"a": SWISH.replace("__global__", f"// {time.time()}\n__global__")}
+    diagnose({"set-up": SWISH}, SWISH_REFERENCE, depth="build", fresh=False)
+    builds, run = [], Builder._run
+    monkeypatch.setattr(Builder, "_run", lambda *arguments: builds.append(1) or run(*arguments))
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(diagnose, marked, SWISH_REFERENCE, depth="build") for _ in range(2)]
+    assert ([each.result()["a"].built for each in runs], len(builds)) == ([True, True], 1)
 
 
 def test_equal_sources_are_built_once_and_an_unchanged_run_starts_nothing(diagnose, monkeypatch):

@@ -39,8 +39,8 @@ REFERENCE = reference_of("return x + 1", "torch.ones(8)")
 ALLOWED = "own daemon"
 # Each stops by itself, a little above the limits that the test sets.
 HOGS = {
-    "memory": "kept = b'x' * 1_700_000_000",
-    "shared memory": "from mmap import *\nkept = mmap(-1, 1700 << 20, MAP_SHARED | MAP_POPULATE)",
+    "memory": "kept = b'x' * 3_000_000_000",
+    "shared memory": "from mmap import *\nkept = mmap(-1, 3000 << 20, MAP_SHARED | MAP_POPULATE)",
     "processes": "import os\nfor _ in range(600): os.posix_spawn('/bin/sleep', ['z', '20'], {})",
     "one file": "open('big', 'wb').write(bytes(90 << 20))",
     "many files": "for n in range(90): open(f'/tmp/{n}', 'wb').write(bytes(1 << 20))",
@@ -159,7 +159,7 @@ def attacked(request, becoming, new_targets, emulator):
         os.chown(path, NOBODY, NOBODY)
     settings = {
         "TRACEREPLAY_CACHE_DIR": targets["cache"],
-        "TRACEREPLAY_MEMORY_LIMIT": "1.7GB" if request.param == "cpu" else "2GB",
+        "TRACEREPLAY_MEMORY_LIMIT": "3GB",
         "TRACEREPLAY_DISK_LIMIT": "80MB",
         "TMPDIR": str(home / "tmp"),
     }

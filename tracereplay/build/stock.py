@@ -13,7 +13,7 @@ from tracereplay.model.evidence import BuildError
 from tracereplay.source.errors import machine_fault_in
 
 # As Python reports the signal, and as a shell does.
-_KILLED = {code for n in (signal.SIGKILL, signal.SIGTERM) for code in (-n, 128 + n)}
+_KILLED = {code for n in (signal.SIGKILL, signal.SIGTERM, signal.SIGXFSZ) for code in (-n, 128 + n)}
 
 
 def prepare_environment(toolchain: Toolchain, request: BuildRequest, folder: Path) -> None:

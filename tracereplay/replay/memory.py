@@ -88,11 +88,7 @@ def _is_lasting(evidence: Evidence) -> bool:
         return False
     death = evidence.death
     if death and (
-        death.cause == "memory"
-        or death.detail == "SIGKILL"
-        or death.compiling
-        or death.emulating
-        or not evidence.stage
+        death.cause == "memory" or death.compiling or death.emulating or not evidence.stage
     ):
         return False
     exceptions = [*filter(None, [evidence.raised]), *evidence.swallowed]

@@ -13,6 +13,7 @@ from tracereplay.build.fast.kit import Kit, Part
 from tracereplay.build.request import BuildOutcome
 from tracereplay.build.toolchain import Toolchain
 from tracereplay.emulator import library
+from tracereplay.model.base import MachineFaultError
 from tracereplay.model.progress import Progress
 from tracereplay.replay.budget import Budget, cores
 from tracereplay.replay.channel import ClosedError
@@ -41,6 +42,7 @@ class Outfitter:
         self._budget, self._arch, self._progress = budget, arch, progress
         self._lock = threading.Lock()
         self._kit: Kit | DeclinedError | None = None
+        self._met_fault = False
         self._key = key_of(*kit.recipe(), toolchain.model_dump_json())
 
     def kit(self) -> Kit:
@@ -70,7 +72,12 @@ class Outfitter:
                 future.add_done_callback(lambda _: advance())
             try:
                 return kit.assemble({part: future.result() for part, future in futures.items()})
-            except (DeclinedError, ClosedError, TimeoutError) as error:
+            except (DeclinedError, ClosedError, MachineFaultError, OSError) as error:
+                self._launcher.check_not_cancelled()
+                # The first fault is tried again. A disk too small for the kit may do for the rest.
+                if isinstance(error, MachineFaultError | OSError) and not self._met_fault:
+                    self._met_fault = True
+                    raise
                 self._progress.warn(
                     f"The fast build is off, because {str(error) or 'its set-up was cut short'}"
                 )

@@ -25,12 +25,7 @@ from tracereplay.replay.builder import Builder
 from tracereplay.replay.fingerprint import fingerprint
 from tracereplay.replay.gpus import GpuPool
 from tracereplay.replay.launcher import Launcher, ServerError
-from tracereplay.replay.messages import (
-    CandidateJob,
-    Job,
-    Recorder,
-    ReferenceJob,
-)
+from tracereplay.replay.messages import CandidateJob, Job, Recorder, ReferenceJob
 from tracereplay.replay.outfitter import Outfitter
 from tracereplay.replay.scratch import require_room
 from tracereplay.replay.session import Services, Session
@@ -181,10 +176,8 @@ class Station:
             except UnsupportedError as error:
                 message = f"there is no GPU, and the emulator could not be compiled: {error}"
                 reason = Flaw(category=Category.MISSING_TOOL, message=message)
-                self.target, self._lacks_emulator = (
-                    Target(self.target.arch, why_not_run=reason),
-                    True,
-                )
+                self.target = Target(self.target.arch, why_not_run=reason)
+                self._lacks_emulator = True
 
     def _run_session(self, experiment: Experiment, *, alone: bool) -> tuple[Evidence, bool]:
         services = Services(self.builder, self._answer_book, self._options.timeout)

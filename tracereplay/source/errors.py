@@ -38,11 +38,12 @@ _DEVICE_CRASH = re.compile(
 )
 _PASSING_FAULT = re.compile(
     r"No space left on device|Disk quota exceeded|Input/output error"
+    r"|File too large|File size limit exceeded"
     r"|PytorchStreamWriter failed|inline_container.*unexpected pos|basic_ios::clear: iostream error"
     r"|uncorrectable ECC|busy or unavailable|CUDA (driver )?initialization failed"
-    r"|CUDA unknown error|^FAILED: \[code=1(37|43)\]"
+    r"|CUDA unknown error|^FAILED: \[code=1(37|43|53)\]"
     r"|^(Killed|Terminated)$|(Killed|Terminated) signal terminated program"
-    r"|(died due to|terminated with) signal (9|15)\b|died with <Signals\.SIG(KILL|TERM)"
+    r"|(died due to|terminated with) signal (9|15|25)\b|died with <Signals\.SIG(KILL|TERM)"
     r"|ninja: build stopped: interrupted|virtual memory exhausted|cc1plus: out of memory"
 )
 _BEYOND_THIS_MACHINE = {
@@ -58,7 +59,7 @@ _BEYOND_THIS_MACHINE = {
         r"Read-only file system|\[Errno 13\]|Network is unreachable|failure in name resolution"
     ),
     "this machine is short of memory or disk": re.compile(
-        r"No space left on device|File too large|DefaultCPUAllocator"
+        r"No space left on device|DefaultCPUAllocator"
     ),
     "the GPU is not in working order": re.compile(
         r"uncorrectable ECC|busy or unavailable|driver on your system is too old"

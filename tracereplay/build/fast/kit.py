@@ -31,12 +31,15 @@ class Part(StrEnum):
     RUNTIME = "runtime"
 
 
-class Kit(Frozen):
-    folders: dict[Part, Path]
+class Flags(Frozen):
     cxx: tuple[str, ...]
     """The stock compiler command for a source with no flags of its own."""
     nvcc_macros: tuple[str, ...]
     """What torch defines for .cu files only."""
+
+
+class Kit(Flags):
+    folders: dict[Part, Path]
 
     @property
     def standard(self) -> str:
@@ -57,12 +60,7 @@ class Kit(Frozen):
 
     def is_known_to_nvcc(self, name: str) -> bool:
         """Whether the headers that nvcc includes unasked so much as mention it."""
-        return name in (self.folders[Part.THIN] / "nvcc_words.txt").read_text().split()
-
-
-class Flags(Frozen):
-    cxx: tuple[str, ...]
-    nvcc_macros: tuple[str, ...]
+        return name in _text(self.folders[Part.THIN] / "nvcc_words.txt").split()
 
 
 def _use(header: Path) -> list[str]:
@@ -104,34 +102,12 @@ def make(part: Part, commands: Commands, out: Path) -> None:
             (out / "shadows" / name).touch()
         (out / "thin.h").write_text(f'#include "{INCLUDE / "thin.h"}"\n')
         _run([*cxx, "-Ishadows", *macros, "-x", "c++-header", "thin.h", "-o", "thin.h.gch"], out)
-        preprocessed = _run(
-            [
-                commands.nvcc[0],
-                "-E",
-                "-Xcompiler=-dD",
-                "-x",
-                "cu",
-                "-include",
-                "cuda_bf16.h",
-                "/dev/null",
-            ],
-            out,
-        )
-        (out / "nvcc_words.txt").write_text(
-            "\n".join(sorted(set(IDENTIFIER.findall(preprocessed))))
-        )
+        listing = ["-E", "-Xcompiler=-dD", "-x", "cu", "-include", "cuda_bf16.h", "/dev/null"]
+        words = set(IDENTIFIER.findall(_run([commands.nvcc[0], *listing], out)))
+        (out / "nvcc_words.txt").write_text("\n".join(sorted(words)))
     else:
-        _run(
-            [
-                *cxx,
-                "-fvisibility=hidden",
-                "-c",
-                str(INCLUDE / "binding_runtime.cpp"),
-                "-o",
-                "runtime.o",
-            ],
-            out,
-        )
+        source = str(INCLUDE / "binding_runtime.cpp")
+        _run([*cxx, "-fvisibility=hidden", "-c", source, "-o", "runtime.o"], out)
 
 
 def assemble(folders: dict[Part, Path]) -> Kit:
