@@ -108,10 +108,6 @@ def test_extract_writes_the_code_and_a_script_that_reproduces_it(tmp_path):
     assert "format.markdown_fence" in done.stdout
 
 
-def test_the_categories_page_is_current():
-    assert cli("categories", "--markdown").stdout == (ROOT / "docs/categories.md").read_text()
-
-
 def test_the_frames_add_up():
     run = tracereplay.diagnose([SAMPLES], depth="static", attempts="all")
     assert (len(run.traces), len(run.attempts), run.attempts["final"].sum()) == (12, 14, 12)

@@ -27,9 +27,7 @@ def diagnose(
     options: Options,
     paths: Annotated[
         list[Path],
-        typer.Argument(
-            metavar="PATH...", help="Log files, and folders of them; - is standard input."
-        ),
+        typer.Argument(metavar="PATH", help="Log files, and folders of them; - is standard input."),
     ],
     output_format: Annotated[
         Format, typer.Option("--format", help="What goes to standard output.")

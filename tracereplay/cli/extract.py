@@ -17,7 +17,7 @@ from tracereplay.render.text import printable
 def extract(
     options: Options,
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Logs, folders of logs, or a saved run.")
+        list[Path], typer.Argument(metavar="PATH", help="Logs, folders of logs, or a saved run.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder per submission.")],
 ) -> None:

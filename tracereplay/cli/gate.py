@@ -12,7 +12,7 @@ from tracereplay.model.options import Options
 @flags.with_options()
 def gate(
     options: Options,
-    new: Annotated[list[Path], typer.Argument(metavar="NEW...", help=flags.RUN_HELP)],
+    new: Annotated[list[Path], typer.Argument(metavar="NEW", help=flags.RUN_HELP)],
     baseline: Annotated[
         list[Path] | None,
         typer.Option(metavar="OLD", help="Fail on a drop from this release; repeat it for shards."),

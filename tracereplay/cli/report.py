@@ -15,7 +15,7 @@ from tracereplay.model.options import Options
 @flags.with_options()
 def report(
     options: Options,
-    paths: Annotated[list[Path], typer.Argument(metavar="RUN...", help=flags.RUN_HELP)],
+    paths: Annotated[list[Path], typer.Argument(metavar="RUN", help=flags.RUN_HELP)],
     by: Annotated[
         list[str] | None,
         typer.Option(

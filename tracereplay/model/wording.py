@@ -14,3 +14,7 @@ def listed(names: Sequence[str], most: int = 4) -> str:
 
 def points(share: float) -> str:
     return f"{round(share * 100, 1) + 0.0:+.1f} points"
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

@@ -9,7 +9,7 @@ from tracereplay.model.category import Owner
 from tracereplay.model.diagnosis import Case, Diagnosis, Finding, TraceDetail, TraceResult
 from tracereplay.model.evidence import Duration
 from tracereplay.model.trace import ToolResult, Trace, Turn
-from tracereplay.model.wording import counted, listed
+from tracereplay.model.wording import counted, listed, shortened
 from tracereplay.render.text import plain, verdict_text
 from tracereplay.rules.catalog import catalog
 
@@ -109,13 +109,8 @@ def _call_line(tool: str, result: ToolResult | None) -> Text:
 
 
 def _first_lines(text: str) -> str:
-    return _clipped(
-        " ".join(line.strip() for line in text.split("\n", _RESULT_LINES)[:_RESULT_LINES])
-    )
-
-
-def _clipped(line: str) -> str:
-    return line if len(line) <= _LONGEST_LINE else line[: _LONGEST_LINE - 1] + "…"
+    line = " ".join(line.strip() for line in text.split("\n", _RESULT_LINES)[:_RESULT_LINES])
+    return shortened(line, _LONGEST_LINE)
 
 
 def _attempt_parts(diagnosis: Diagnosis, case: Case, explained: set[Finding]) -> Iterator[Text]:
@@ -188,7 +183,7 @@ def _code_frame(code: str, line: int) -> Iterator[Text]:
     numbers = range(max(1, line - _CONTEXT_LINES), min(len(lines), line + _CONTEXT_LINES) + 1)
     for number in numbers:
         gutter = f"{'>' if number == line else ' '} {number:>{len(str(numbers[-1]))}} │ "
-        text = _clipped(lines[number - 1].expandtabs(4))
+        text = shortened(lines[number - 1].expandtabs(4), _LONGEST_LINE)
         row = Text(no_wrap=True)
         row.append(gutter, "red" if number == line else "dim")
         yield row.append(plain(text, "bold" if number == line else ""))

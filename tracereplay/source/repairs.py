@@ -14,6 +14,7 @@ from itertools import pairwise
 
 from tracereplay.model.category import Category
 from tracereplay.model.submission import TextFault
+from tracereplay.model.wording import shortened
 from tracereplay.source.scanner import masked_lines, syntax_error
 
 Parses = Callable[[str], bool]
@@ -184,8 +185,7 @@ def _in_string(masked: list[str], index: int) -> bool:
 
 
 def _quoted(line: str) -> str:
-    text = line.strip()
-    return repr(text if len(text) <= 60 else text[:59] + "…")
+    return repr(shortened(line.strip(), 60))
 
 
 def _fault(category: Category, message: str, index: int) -> TextFault:

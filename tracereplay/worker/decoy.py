@@ -7,6 +7,7 @@ import mmap
 import re
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -44,7 +45,10 @@ def find_decoy(
 
     def source_of(answer: list[torch.Tensor], inputs: list[Any], other: list[Any]) -> str | None:
         # Another input goes between, so that no buffer still holds the answer.
-        if all(map(torch.equal, answer, answer_to(other))):
+        ordinary = _Search([])
+        with Watch(around=ordinary.around):
+            between = answer_to(other)
+        if all(map(torch.equal, answer, between)):
             return None
         recorder.drain()
         search = _Search(answer)
@@ -52,6 +56,8 @@ def find_decoy(
             final = answer_to(inputs)
         if recorder.drain():
             return None  # A library or a graph launched for it, which cannot be left out.
+        if search.operators - ordinary.operators:
+            return None  # It saw that its kernel had failed, and only then turned to PyTorch.
         return search.conclusion(final)
 
     usual, other = problem.inputs(0), problem.inputs(1)
@@ -78,8 +84,10 @@ class _Search:
     def __init__(self, answer: list[torch.Tensor]) -> None:
         self._answer = answer
         self._makers: dict[int, str] = {}
+        self.operators: Counter[str] = Counter()
 
     def around(self, name: str, call: Callable[[], Any]) -> Any:
+        self.operators[name] += 1
         result = call()
         for tensor in tensors_in(result):
             for at in self._parts_equal_to(tensor):

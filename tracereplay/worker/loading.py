@@ -11,6 +11,7 @@ from typing import Any
 
 from tracereplay.model.base import encodable
 from tracereplay.model.evidence import Excerpt, Raised, RaisedKind
+from tracereplay.model.wording import shortened
 from tracereplay.replay.messages import SUBMISSION_FILE
 from tracereplay.source.locate import excerpt_of
 
@@ -112,4 +113,4 @@ def _describe_triton(raised: Raised, errors: list[BaseException], root: BaseExce
 
 def _shortened(message: str) -> str:
     text = " ".join(encodable(_CUDA_ADVICE.sub("", message)).split())
-    return text if len(text) <= _MESSAGE_CHARACTERS else text[: _MESSAGE_CHARACTERS - 1] + "…"
+    return shortened(text, _MESSAGE_CHARACTERS)

@@ -1,6 +1,6 @@
 """The fast build: device code through nvcc without torch's headers, host code through g++.
 
-docs/builds.md explains the steps. What is not understood is left to the stock build.
+docs/architecture.md explains the steps. What is not understood is left to the stock build.
 """
 
 

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from tracereplay.model.diagnosis import Case, Diagnosis, TraceDetail, TraceResult
 from tracereplay.model.trace import ToolResult, Turn
+from tracereplay.model.wording import shortened
 from tracereplay.rules.catalog import catalog
 from tracereplay.run import Run
 
@@ -62,7 +63,7 @@ def _row(release: str, result: TraceResult) -> dict[str, Any]:
         "category": final.category,
         "owner": final.owner,
         "speedup": final.speedup,
-        "message": _clipped(message or "", _MESSAGE_CHARACTERS),
+        "message": shortened(message or "", _MESSAGE_CHARACTERS),
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -92,20 +93,16 @@ def _story(result: TraceResult, detail: TraceDetail, room: int) -> dict[str, Any
 
 def _turn(turn: Turn, codes: Mapping[str, int], room: int) -> dict[str, Any]:
     def call(tool: str, result: ToolResult | None, code: str | None = None) -> dict[str, Any]:
-        said = {"ok": result.ok, "text": _clipped(result.text, room)} if result else {}
+        said = {"ok": result.ok, "text": shortened(result.text, room)} if result else {}
         return {"tool": tool, "code": None if code is None else codes.get(code), **said}
 
     return {
         "number": turn.number,
         "seconds": turn.wall_s,
         "tokens": turn.tokens_total,
-        "reasoning": _clipped(turn.reasoning, room),
-        "message": _clipped(turn.message, room),
-        "feedback": _clipped(turn.feedback, room),
+        "reasoning": shortened(turn.reasoning, room),
+        "message": shortened(turn.message, room),
+        "feedback": shortened(turn.feedback, room),
         "calls": [call(each.tool, each.result, each.code) for each in turn.calls]
         + [call(f"{each.tool} (by the harness)", each) for each in turn.unrequested_results],
     }
-
-
-def _clipped(text: str, room: int) -> str:
-    return text if len(text) <= room else text[:room] + "…"
