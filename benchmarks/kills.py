@@ -1,9 +1,10 @@
 """Kills replays at random moments, resumes them, and compares each with an undisturbed run.
 
-Usage: python -m benchmarks.kills [LOGS] [--kills 20] [--children] [--cold]
+Usage: python -m benchmarks.kills [LOGS] [--fault run|child|disk] [--times 20] [--cold]
 
-By default the run itself is ended, by turns with SIGKILL, with Ctrl-C, and with SIGKILL for all
-its processes. With --children it is left alive, and one of its processes is killed instead.
+`run` ends the run itself: by turns with SIGKILL, with Ctrl-C, and with SIGKILL for all its
+processes. `child` kills one of its processes. `disk` fills its disk for up to six seconds, and
+must be started under `unshare -rm`.
 """
 
 import argparse
@@ -11,7 +12,6 @@ import contextlib
 import os
 import random
 import re
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -27,9 +27,10 @@ GRACE_S = 2
 
 
 def start(logs, folder, tools):
-    if tools and not folder.exists():
-        shutil.copytree(tools, folder / "cache/tools", copy_function=os.link)
-    (folder / "tmp").mkdir(parents=True, exist_ok=True)
+    for name in ("tmp", "cache"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    if tools and not (folder / "cache/tools").exists():
+        (folder / "cache/tools").symlink_to(tools)
     flags = ["--cache-dir", folder / "cache", "--out", folder / "run", "--format", "jsonl"]
     return psutil.Popen(
         [*TRACEREPLAY, "diagnose", logs, "--no-timing", *flags],
@@ -52,7 +53,7 @@ def end(run, ending):
         for process in [run, *(children if ending == "SIGKILL for all" else [])]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
-    run.communicate()
+    run.wait()
     alive = psutil.wait_procs(children, GRACE_S)[1]
     return sum(each.status() != psutil.STATUS_ZOMBIE for each in alive)
 
@@ -67,11 +68,41 @@ def kill_a_child(run, chance):
     return "nothing"
 
 
+def fill_disk(folder, seconds):
+    with (folder / "filler").open("wb", buffering=0) as filler:
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            try:
+                filler.write(bytes(1 << 20))
+            except OSError:
+                time.sleep(0.01)
+    (folder / "filler").unlink()
+    return f"{seconds:.1f} s"
+
+
+def disturb(run, fault, folder, number, chance):
+    if fault == "child":
+        return f"killed {kill_a_child(run, chance)}"
+    if fault == "disk":
+        return f"full for {fill_disk(folder, chance.uniform(0.3, 6))}"
+    ending = ENDINGS[number % len(ENDINGS)]
+    return f"{ending}, {end(run, ending)} processes left"
+
+
+@contextlib.contextmanager
+def new_folder(top, fault):
+    with tempfile.TemporaryDirectory(dir=top) as name, contextlib.ExitStack() as ends:
+        if fault == "disk":
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m", "tmpfs", name], check=True)
+            ends.callback(subprocess.run, ["umount", name])
+        yield Path(name)
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("logs", nargs="?", default=SAMPLES)
-    parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--children", action="store_true")
+    parser.add_argument("--fault", choices=["run", "child", "disk"], default="run")
+    parser.add_argument("--times", type=int, default=20)
     parser.add_argument("--cold", action="store_true", help="include the one-off set-up")
     asked, chance, same = parser.parse_args(), random.Random(0), 0
     with tempfile.TemporaryDirectory() as name:
@@ -83,28 +114,21 @@ def main():
         expected = start(asked.logs, top / "undisturbed", tools).communicate()[0]
         whole_s = time.monotonic() - began
         assert expected
-        for number in range(asked.kills):
-            folder, after_s = top / str(number), chance.uniform(0, 0.95 * whole_s)
-            run = start(asked.logs, folder, tools)
-            time.sleep(after_s)
-            if asked.children:
-                story = f"killed {kill_a_child(run, chance)}"
-            else:
-                ending = ENDINGS[number % len(ENDINGS)]
-                story = f"{ending}, {end(run, ending)} processes left"
+        for number in range(asked.times):
+            with new_folder(top, asked.fault) as folder:
                 run = start(asked.logs, folder, tools)
-            results, notes = run.communicate()
+                time.sleep(after_s := chance.uniform(0, 0.95 * whole_s))
+                story = disturb(run, asked.fault, folder, number, chance)
+                results, notes = run.communicate()
+                if results != expected:
+                    story += f", exit code {run.returncode}, resumed"
+                    results, notes = start(asked.logs, folder, tools).communicate()
+                story += f", {len(list((folder / 'tmp').iterdir()))} files left"
             same += results == expected
-            kept = re.search(r"\d+ of \d+ replays were already done", notes)
-            litter = len(list((folder / "tmp").iterdir()))
-            verdict = "same" if results == expected else f"DIFFERENT {notes[-300:]}"
-            print(
-                f"{after_s:5.1f} s: {story}, {litter} files left, {verdict}",
-                kept[0] if kept else "",
-                flush=True,
-            )
-            shutil.rmtree(folder)
-    print(f"{same} of {asked.kills} gave the undisturbed run's records, byte for byte")
+            kept = re.findall(r"\d+ of \d+ replays were already done", notes)
+            verdict = "same" if results == expected else "DIFFERENT"
+            print(f"{after_s:5.1f} s: {story}: {verdict}", *kept, flush=True)
+    print(f"{same} of {asked.times} gave the undisturbed run's records, byte for byte")
 
 
 if __name__ == "__main__":
