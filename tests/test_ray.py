@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,8 +16,10 @@ import tracereplay
 from tests.support import (
     PYTORCH_ANSWER,
     ROOT,
+    SAMPLES,
     SWISH,
     SWISH_REFERENCE,
+    cli,
     edit,
     plain_model,
     with_forward,
@@ -95,3 +98,12 @@ def test_a_local_cluster_asks_for_no_address_but_loopback(local_pool, tmp_path):
         <= {each.removeprefix("::ffff:") for each in addresses}
         <= {"127.0.0.1", "::1"}
     )
+
+
+def test_a_cluster_that_is_not_there_is_an_error_at_once():
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*not_listening.getsockname())
+        done = cli("diagnose", SAMPLES, "--ray", address, timeout=60)
+    assert (done.returncode, f"--ray {address}: " in done.stderr) == (2, True)
+    assert "refused" in done.stderr

@@ -10,6 +10,7 @@ from tracereplay.model.evidence import Evidence, Experiment
 from tracereplay.model.machine import Machine
 from tracereplay.model.options import Options
 from tracereplay.model.progress import Progress
+from tracereplay.model.wording import counted
 from tracereplay.replay.answers import problem_of
 from tracereplay.replay.memory import Memory
 from tracereplay.replay.messages import Problem
@@ -71,6 +72,11 @@ def _replay_all(
             for experiment, replayed in timed.items():
                 memory.keep(experiment, replayed)
             advance()
+    if unfinished := sum(each.met_machine_fault for each in known.values()):
+        progress.inform(
+            f"{counted(unfinished, 'replay')} met a fault of this machine; "
+            "the same command tries again."
+        )
     return known
 
 

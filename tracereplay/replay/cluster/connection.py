@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -13,6 +15,7 @@ from tracereplay.model.base import UsageError
 
 LOCAL = "local"
 _LOOPBACK = "127.0.0.1"
+_KNOCK_S = 10
 _PRIVATE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Despite its name, this alone keeps Ray from swapping loopback for the machine's own address.
@@ -32,16 +35,24 @@ def connected(address: str) -> Iterator[None]:
             with loopback_only():
                 ray.init(LOCAL, include_dashboard=False, _node_ip_address=_LOOPBACK, **quietly)
         else:
+            _knock(address)
             is_here = address.startswith((f"{_LOOPBACK}:", "localhost:"))
             with loopback_only() if is_here else nullcontext():
                 ray.init(address, **quietly)
-    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        cause = str(error).strip().partition("\n")[0]
+    except (OSError, OverflowError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        # The rest of Ray's message is about flags of its own.
+        cause = re.split(r"\n|\. ", str(error).strip())[0]
         raise UsageError(f"--ray {address}: {cause}") from error
     try:
         yield
     finally:
         ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself goes on trying a closed port for many minutes."""
+    if place := re.fullmatch(r"(?:ray://)?\[?(.+?)\]?:(\d{1,5})", address):
+        socket.create_connection((place[1], int(place[2])), _KNOCK_S).close()
 
 
 @contextmanager
