@@ -343,3 +343,11 @@ def test_no_damage_to_a_json_log_raises(tmp_path, name):
         [tmp_path, SAMPLES], depth="static", attempts="all", out=tmp_path / "run"
     )
     assert run.traces["source"].nunique() > 150
+
+
+def test_a_null_that_was_saved_as_text_is_named(diagnose):
+    (finding, *_) = diagnose({"a": "None"}, depth="static")["a"].findings
+    assert (finding.category, "just the word None" in finding.message) == (
+        "python.missing_model",
+        True,
+    )

@@ -84,6 +84,9 @@ def _could_come_from_reference(raised: Raised, scene: Scene) -> bool:
 
 def _no_model(scene: Scene, finding: Callable[[Category, str, int | None], Finding]) -> Finding:
     others = [name for name in scene.facts.classes if name != "ModelNew"]
+    if scene.code.strip() in ("None", "null"):
+        message = f"the code is just the word {scene.code.strip()}, as if there had been none"
+        return finding(Category.MISSING_MODEL, message, 1)
     if not others:
         return finding(Category.MISSING_MODEL, "no ModelNew is defined", None)
     message = f"no ModelNew is defined, only {', '.join(others)}"
