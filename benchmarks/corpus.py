@@ -7,18 +7,19 @@ from pathlib import Path
 import tracereplay
 
 
+def submissions(corpus: Path):
+    """Each one's origin, name, code and reference."""
+    for origin, read in (("pages", _pages), ("agentic", _agentic), ("cuda-l1", _cuda_l1)):
+        yield from ((origin, *found) for found in read(corpus))
+
+
 def kernels(corpus: Path) -> list[dict[str, str]]:
     """Every distinct submission that defines a CUDA kernel and asks torch to build it."""
     found: dict[str, dict[str, str]] = {}
-    for origin, read in (("pages", _pages), ("agentic", _agentic), ("cuda-l1", _cuda_l1)):
-        for name, code, reference in read(corpus):
-            if code and "__global__" in code and re.search(r"\bload(_inline)?\(", code):
-                record = {
-                    "id": f"{origin}/{name}",
-                    "kernel_code": code,
-                    "reference_code": reference,
-                }
-                found.setdefault(code, record)
+    for origin, name, code, reference in submissions(corpus):
+        if code and "__global__" in code and re.search(r"\bload(_inline)?\(", code):
+            record = {"id": f"{origin}/{name}", "kernel_code": code, "reference_code": reference}
+            found.setdefault(code, record)
     return list(found.values())
 
 

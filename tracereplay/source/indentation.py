@@ -6,23 +6,17 @@ otherwise the likeliest is a guess.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tracereplay.source.habits import Habits
-from tracereplay.source.lines import COMPOUND, JUMPS, Line, Nesting, describe, first_word
+from tracereplay.source.habits import Habits, fitted_weights
+from tracereplay.source.lines import COMPOUND, CONTINUES, JUMPS, Line, Nesting, describe, first_word
 from tracereplay.source.scanner import Statement, masked_lines, statements
 
 _INDENT = "    "
 _BEAM_WIDTH = 64
 _MOST_STATEMENTS = 2000
-_CONTINUES = {
-    "elif": {"if", "elif"},
-    "else": {"if", "elif", "for", "while", "except"},
-    "except": {"try", "except"},
-    "finally": {"try", "except", "else"},
-}
 _METHOD = re.compile(r"(async )?def \w+ ?\( ?(self|cls)\b")
 
 
@@ -40,6 +34,14 @@ class _Path:
     depth: int
     before: "_Path | None"
     unique: bool
+
+    def depths(self) -> list[int]:
+        found = []
+        step: _Path | None = self
+        while step:
+            found.append(step.depth)
+            step = step.before
+        return found[::-1]
 
 
 def is_collapsed(code: str) -> bool:
@@ -64,16 +66,17 @@ def restore(code: str) -> Restoration | None:
     """None where no nesting fits, or there is too much to search."""
     raw = code.split("\n")
     found = list(statements(code))
-    path = _Search(describe(found, raw)).best() if len(found) <= _MOST_STATEMENTS else None
-    if path is None:
+    if len(found) > _MOST_STATEMENTS:
         return None
-    certain = path.unique
+    lines = describe(found, raw)
+    best = Search(lines, Habits(lines, fitted_weights()).cost).best()
+    if best is None:
+        return None
+    depths, certain = best
     masked = masked_lines(code)
-    starts = [0, *(statement.last + 1 for statement in found[:-1])]
-    for statement, start in reversed(list(zip(found, starts, strict=True))):
-        assert path
-        _indent(raw, masked, statement, path.depth, start)
-        path = path.before
+    starts = [0, *(statement.last + 1 for statement in found)]
+    for statement, depth, start in zip(found, depths, starts, strict=False):
+        _indent(raw, masked, statement, depth, start)
     return Restoration("\n".join(raw), certain)
 
 
@@ -89,12 +92,13 @@ def _indent(
             raw[index] = _INDENT * (depth + hanging) + raw[index].lstrip(" ")
 
 
-class _Search:
-    def __init__(self, lines: list[Line]) -> None:
+class Search:
+    def __init__(self, lines: list[Line], cost: Callable[[int, Nesting, int], float]) -> None:
         self._lines = lines
-        self._habits = Habits(lines)
+        self._cost = cost
 
-    def best(self) -> _Path | None:
+    def best(self) -> tuple[list[int], bool] | None:
+        """Each statement's depth in the cheapest nesting, and whether it is the only one."""
         paths: dict[Nesting, _Path | None] = {(): None}
         pruned = False
         for index in range(len(self._lines)):
@@ -115,10 +119,7 @@ class _Search:
         ]
         if not ends:
             return None
-        best = ends[0]
-        return _Path(
-            best.cost, best.depth, best.before, best.unique and len(ends) == 1 and not pruned
-        )
+        return ends[0].depths(), ends[0].unique and len(ends) == 1 and not pruned
 
     def _choices(self, index: int, nesting: Nesting) -> Iterator[tuple[int, float]]:
         line = self._lines[index]
@@ -129,7 +130,7 @@ class _Search:
             return
         for depth in range(1, len(nesting) + 1) if line.indented else [0]:
             if self._is_possible(index, nesting, depth):
-                yield depth, self._habits.cost(index, nesting, depth)
+                yield depth, self._cost(index, nesting, depth)
 
     def _leaves_try(self, nesting: Nesting, depth: int) -> bool:
         return any(self._lines[opener].word == "try" for opener in nesting[depth:])
@@ -137,11 +138,11 @@ class _Search:
     def _is_possible(self, index: int, nesting: Nesting, depth: int) -> bool:
         line = self._lines[index]
         previous = self._lines[index - 1] if index else None
-        if line.word in _CONTINUES:
+        if line.word in CONTINUES:
             if depth == len(nesting):
                 # Only a one-line `if x: y` can be continued without closing a block.
-                return previous is not None and previous.word in _CONTINUES[line.word]
-            continues = self._lines[nesting[depth]].word in _CONTINUES[line.word]
+                return previous is not None and previous.word in CONTINUES[line.word]
+            continues = self._lines[nesting[depth]].word in CONTINUES[line.word]
             return continues and not self._leaves_try(nesting, depth + 1)
         if self._leaves_try(nesting, depth):
             return False

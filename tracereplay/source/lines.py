@@ -9,6 +9,17 @@ from tracereplay.source.scanner import Statement
 
 COMPOUND = words("class def if elif else for while try except finally with")
 JUMPS = {"return", "raise", "break", "continue"}
+CONTINUES = {
+    "elif": {"if", "elif"},
+    "else": {"if", "elif", "for", "while", "except"},
+    "except": {"try", "except"},
+    "finally": {"try", "except", "else"},
+}
+_KINDS = {word: word for word in COMPOUND | JUMPS | words("@ pass import print assert global")} | {
+    "from": "import",
+    "while": "for",
+    "break": "continue",
+}
 _NAME = re.compile(r"(?<![\w.])(?:self\.)?[A-Za-z_]\w*")
 _ATTRIBUTE = re.compile(r"(?<![\w.])(?:self\.|(?!self\.))\w+(?:\.\w+)+")
 _ASSIGNMENT = re.compile(r"([\w.,\s()*]+?)(?::[^=]+)?=(?!=)(.*)")
@@ -23,8 +34,12 @@ class Line:
     word: str
     indented: bool
     opens: bool
-    after_blank: bool
-    after_comment: bool
+    kind: str
+    """Its keyword, or what it does: `set`, `call` and so on."""
+    outline: str
+    """With its variables and numbers blanked out."""
+    gap: str
+    """What stands above it: `blank`, `comment` or `tight`."""
     binds: frozenset[str]
     reads: frozenset[str]
 
@@ -54,14 +69,23 @@ def describe(found: list[Statement], raw: list[str]) -> list[Line]:
                 indented=raw[statement.first].startswith(" "),
                 # A header that forgot its colon still opens a block; the parser reports it later.
                 opens=text.endswith(":") or (word in COMPOUND and not _has_inline_body(text)),
-                after_blank="" in gap,
-                after_comment=any(gap),
+                kind=_KINDS.get(word) or _kind_of_simple(text, binds=bool(binding)),
+                outline=re.sub(r"\b\w+\b(?!\()", "_", text[:200]),
+                gap="blank" if "" in gap else "comment" if gap else "tight",
                 binds=_names(_ATTRIBUTE.sub("", binding[1])) if binding else frozenset(),
                 reads=_names(binding[2] if binding else text),
             )
         )
         previous_last = statement.last
     return lines
+
+
+def _kind_of_simple(text: str, *, binds: bool) -> str:
+    if binds:
+        return "set-attribute" if text.startswith("self.") else "set"
+    if text.startswith('""'):
+        return "string"
+    return "update" if "=" in text.partition("(")[0] else "call"
 
 
 def _has_inline_body(text: str) -> bool:
