@@ -63,6 +63,8 @@ EXPORT void emulator_begin_step(int order, double seconds) {
 
 EXPORT void emulator_spend(double seconds) { device().skipping |= (device().seconds_left -= seconds) < 0; }
 
+EXPORT double emulator_now() { return std::chrono::duration<double>(Clock::now().time_since_epoch()).count(); }
+
 void spend_since(Clock::time_point start) {
   emulator_spend(std::chrono::duration<double>(Clock::now() - start).count());
 }

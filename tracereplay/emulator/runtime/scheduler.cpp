@@ -12,6 +12,7 @@ constexpr int kTurnBranches = 1 << 14;  // a warp that spins must let the others
 constexpr int kLapsCompared = 64;
 constexpr int kRoundingModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
 constexpr Extent kInterleavedBlocks = {4, 2, 2};
+constexpr int kRoundsPerReading = 4;  // reading the clock is a system call
 constexpr auto kEnoughToProject = std::chrono::milliseconds(300);
 
 // One turn of a warp. The lanes that are furthest behind run together, until they catch up with others.
@@ -277,6 +278,7 @@ void run(Grid& grid) {
 
   const auto started = Clock::now();
   const uint64_t total = volume(tiles);
+  uint64_t rounds = 0;
   for (uint64_t done = 0; done < total; ++done) {
     Extent corner = unflattened(grid.order == Order::kBackward ? total - 1 - done : done, tiles);
     for (size_t at = 0; at < blocks.size(); ++at) {
@@ -288,6 +290,7 @@ void run(Grid& grid) {
     for (bool running = true; running;) {
       running = false;
       for (Block& block : blocks) running |= advance(block, grid.order);
+      if (++rounds % kRoundsPerReading) continue;
       // Give up as soon as the pace shows that the deadline will be missed.
       auto now = Clock::now();
       bool too_slow = done && now - started > kEnoughToProject &&

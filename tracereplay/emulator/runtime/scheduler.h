@@ -1,13 +1,11 @@
 // Runs a grid on one CPU thread, a warp at a time.
 #pragma once
 
-#include <chrono>
-
+#include "clock.h"
 #include "warp.h"
 
 namespace emulator {
 
-using Clock = std::chrono::steady_clock;
 using Extent = std::array<uint32_t, 3>;
 
 // A GPU promises no order, so a correct kernel gives the same answer in each of these.

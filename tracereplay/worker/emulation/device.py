@@ -62,6 +62,7 @@ def runtime() -> ctypes.CDLL:
     library = ctypes.CDLL(os.environ[EMULATOR_VARIABLE], os.RTLD_GLOBAL)
     library.emulator_host_address.restype = c_void_p
     library.emulator_fault.restype = c_char_p
+    library.emulator_now.restype = c_double
     return library
 
 
@@ -94,7 +95,9 @@ class EmulatedGpu:
 
     def begin(self, step: Step) -> None:
         order = step.trial % _ORDERS if step.order is None else step.order
-        runtime().emulator_begin_step(order, c_double(self.emulation.budget_s * step.calls))
+        # What just fitted in a trial must fit in the experiments on it too.
+        calls = step.calls if step.action == "forward" else 2 * step.calls
+        runtime().emulator_begin_step(order, c_double(self.emulation.budget_s * calls))
 
     @contextmanager
     def registering(self, codes: Sequence[DeviceCode]) -> Iterator[None]:

@@ -5,7 +5,6 @@ The tensors really are CUDA tensors, in Python and in C++, so every guard takes 
 
 import contextlib
 import re
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from ctypes import c_double, c_uint64
@@ -66,7 +65,7 @@ class Operators:
         vars(torch)["_use_cudnn_rnn_flatten_weight"] = lambda: False
 
     def _run(self, name: str, operator: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        started = time.monotonic()
+        started = runtime().emulator_now()
         if runtime().emulator_status():
             torch.cuda.synchronize()  # raises a kernel's fault
         if name not in _COPIES and (refusal := runtime().cudaGetLastError()):
@@ -88,7 +87,7 @@ class Operators:
             raise
         if name in _WAITING or (name == "copy_" and given["self"].is_cpu):
             torch.cuda.current_stream().synchronize()
-        runtime().emulator_spend(c_double(time.monotonic() - started))
+        runtime().emulator_spend(c_double(runtime().emulator_now() - started))
         return result
 
 
