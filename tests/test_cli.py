@@ -11,7 +11,7 @@ import sysconfig
 import pytest
 
 import tracereplay
-from tests.support import DEVICES, ROOT, SAMPLES, SWISH, cli
+from tests.support import DEVICES, ROOT, SAMPLES, SWISH, cli, write_records
 
 KEYS = (
     "source trace model problem turn tool final code_sha256 recorded verdict category owner built "
@@ -128,3 +128,16 @@ def test_a_run_from_a_later_release_is_refused(tmp_path):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
     with pytest.raises(tracereplay.UsageError, match="upgrade"):
         tracereplay.load(tmp_path)
+
+
+def test_a_run_is_not_saved_among_its_logs(tmp_path):
+    write_records(tmp_path / "records.jsonl", {"a": SWISH})
+    with pytest.raises(tracereplay.UsageError, match="would hide them"):
+        tracereplay.diagnose(tmp_path, depth="static", out=tmp_path)
+
+
+def test_traces_with_one_id_can_be_told_apart(tmp_path):
+    path = write_records(tmp_path / "records.jsonl", {"a": SWISH})
+    path.write_text(path.read_text() * 2)
+    assert f"{path}:a@2" in cli("show", path, "a").stderr
+    assert cli("show", path, "a@2", "--depth", "static").returncode == 0

@@ -222,21 +222,62 @@ def test_pages_joined_into_one_file_keep_their_own_heads(tmp_path, sample):
     assert read("A note.\n" + "".join(pages)) == read(pages[0]) + read(pages[1])
 
 
-def test_fences_in_a_reply_are_its_envelope(tmp_path):
-    reply = {"role": "assistant", "content": f"Try:\n```sh\nls\n```\n```python\n{SWISH}```\nDone."}
-    assert story(written(tmp_path, json.dumps([ASKED, reply])))[1] == [(0, SWISH, None, True)]
+@pytest.mark.parametrize("name", LOGS)
+def test_json_that_is_cut_off_gives_its_whole_turns(tmp_path, name):
+    text = json.dumps(LOGS[name], indent=1)
+    (trace,) = read_file(written(tmp_path, text[: text.rindex("class ModelNew")]))
+    whole = [(each.code, each.recorded, each.final) for each in trace.attempts if each.code]
+    assert (whole, trace.flaw.category) == ([(SWISH, "fail", False)], "log.truncated")
 
 
-def test_another_tool_is_named_by_a_flag(tmp_path):
-    path = written(
-        tmp_path,
-        json.dumps(ANTHROPIC).replace("kernel_code", "source").replace("submit_kernel", "send"),
-    )
-    for tool in ("send:source", ":source"):
-        assert (
-            tracereplay.diagnose(path, depth="static", tool=tool).diagnoses[0].category
-            == "stub.no_kernel"
-        )
+def test_a_list_that_is_cut_off_costs_its_last_row(tmp_path):
+    run = tracereplay.diagnose(written(tmp_path, json.dumps(RECORDS)[:-30]), depth="static")
+    assert [each.category for each in run.diagnoses] == ["stub.no_kernel", "log.truncated"]
+
+
+def test_lists_of_trajectories_and_of_records(tmp_path):
+    for value in ([LOGS["trajectory"]] * 2, {"results": RECORDS}):
+        traces = read_file(written(tmp_path, json.dumps(value)))
+        assert [each.attempts[-1].code for each in traces] == [STUB, STUB]
+
+
+def test_a_searchs_candidates_carry_their_own_outcome(tmp_path):
+    arguments = {"kernel_code": SWISH, "_outcome": "compiled"}
+    call = {"type": "function_call", "name": "evaluate_ae_candidate"}
+    response = [call | {"arguments": json.dumps(arguments)}]
+    log = LOGS["trajectory"] | {"turns": [{"response": response}]}
+    for text in (json.dumps(log), turn(0, arguments, tool=call["name"])):
+        assert story(written(tmp_path, text))[1] == [(0, SWISH, "fail", True)]
+
+
+@pytest.mark.parametrize(
+    ("last_turn", "code"),
+    [
+        (turn(1, reasoning="Done."), SWISH),
+        (turn(1, reasoning=f"Done.\nassistant```python\n{STUB}```"), STUB),
+        (turn(1, STUB, "compile_kernel PASSED", tool="compile_kernel"), STUB),
+    ],
+    ids=["the last correct one", "the reply's", "the one just compiled"],
+)
+def test_what_the_harness_submits_for_the_agent(tmp_path, last_turn, code):
+    log = turn(0, SWISH, "run_correctness PASSED", tool="run_correctness", final=False) + last_turn
+    log += "result ← submit_kernel (fail)\nfailsubmit_kernel\nsubmit_kernel FAILED\n"
+    assert [each[1:3] for each in story(written(tmp_path, log))[1] if each[3]] == [(code, "fail")]
+
+
+def test_wrapped_lines_are_the_logs_fault(tmp_path):
+    log = turn(0, SWISH, "submit_kernel PASSED").replace("class ModelNew", "class\nModelNew")
+    (result,) = tracereplay.diagnose(written(tmp_path, log), depth="static").diagnoses
+    assert (result.verdict, result.category) == ("unverified", "log.unreadable")
+
+
+@pytest.mark.parametrize("problem", [25, "level_1_problem_25", "level1/25_Swish.py"])
+def test_a_problem_is_found_by_its_number_or_path(tmp_path, problem):
+    (tmp_path / "level1").mkdir()
+    written(tmp_path / "level1", SWISH_REFERENCE, "25_Swish.py")
+    path = written(tmp_path, json.dumps({"kernel_code": STUB, "problem": problem}))
+    run = tracereplay.diagnose(path, depth="static", problems=tmp_path)
+    assert run.details[0].cases[0].reference == SWISH_REFERENCE
 
 
 @pytest.mark.parametrize(
@@ -274,6 +315,7 @@ def test_a_kernelbench_run_folder_with_its_bystanders(tmp_path):
         "generation_config.yaml": "a: 1",
         "index.html": "<html></html>",
         "style.css": "",
+        "level_1_problem_25_sample_1_prompt.txt": PROMPT,
     }.items():
         written(run, content, name)
     done = cli("diagnose", run, "--depth", "static", "--format", "jsonl")
@@ -283,7 +325,10 @@ def test_a_kernelbench_run_folder_with_its_bystanders(tmp_path):
         "pass",
         "fail",
     )
-    assert "Passed over 4 other files" in done.stderr
+    assert "Passed over 5 other files" in done.stderr
+    empty = written(run, "", "level_1_problem_25_sample_0_kernel.py")
+    (result,) = tracereplay.diagnose(empty, depth="static").diagnoses
+    assert (result.recorded, result.category) == ("fail", "format.empty")
 
 
 def test_popcornbenchs_helper_comes_from_the_checkout(diagnose, tmp_path):

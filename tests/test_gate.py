@@ -36,6 +36,8 @@ def saved(tmp_path):
         ("outage --baseline good", 3, "run p30#0, p31#0"),
         ("worse --max stub=6", 1, "found in 7 of 40"),
         ("worse --max stub=7 --min-pass-rate 75%", 0, "it is 75.0%"),
+        ("good --max stub=0 --max stub=9", 2, "two limits"),
+        ("good --max stub=0 --depth static", 0, "--depth is not applied"),
         ("good", 2, "nothing to check"),
         ("good --max stubs=0", 2, "no category 'stubs'"),
         ("good --max stub", 2, "expected CATEGORY=N"),
@@ -202,6 +204,7 @@ def test_problems_are_paired_by_name_level_id_or_reference():
         ("gate.toml", "max = { stub = true }", 2, "expected a count"),
         ("gate.toml", "trust_recorded = 'no'", 2, "expected true or false"),
         ("gate.toml", "margin = ", 2, "gate.toml: Invalid value"),
+        ("gate.toml", "max = {stub = 0}\n[tool.tracereplay]", 2, "max stands outside"),
         ("pyproject.toml", "[tool.tracereply]\nmargin = 5", 2, "[tool.tracereplay]"),
     ],
 )
@@ -209,3 +212,23 @@ def test_a_policy_is_read_and_its_typos_are_errors(saved, name, text, code, word
     (saved / name).write_text(text)
     done = cli("gate", "worse", *(["--policy", name] if name == "gate.toml" else []), cwd=saved)
     assert (done.returncode, words in done.stdout + done.stderr) == (code, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("tool", "recorded", "status"),
+    [
+        ("submit_kernel", "pass", "pass"),
+        ("compile_kernel", "pass", "inconclusive"),
+        ("compile_kernel", "fail", "fail"),
+        ("static_check", "pass", "inconclusive"),
+        ("static_check", "fail", "inconclusive"),
+    ],
+)
+def test_only_a_check_of_correctness_is_trusted_with_a_pass(tool, recorded, status):
+    run = release((3, "environment.not_replayed"), tool=tool, recorded=recorded)
+    decision = tracereplay.gate(run, min_pass_rate=1, trust_recorded=True)
+    assert (decision.status, bool(decision)) == (status, status == "pass")
+
+
+def test_a_baseline_that_covers_little_is_pointed_out():
+    assert "39 of 40 problems" in tracereplay.gate(GOOD, release((1, "pass"))).notes[-1]

@@ -9,6 +9,7 @@ FAILED = "submit_kernel FAILED: "
 UNEXPECTED = FAILED + "unexpected error during tool execution.\n"
 NOT_COMPILED = "submit_kernel FAILED: kernel did not compile.\n"
 BUILD = NOT_COMPILED + "Error building extension 'swish': [1/3] g++\n"
+STYLE = "static_check FAILED: strict violations found.\n"
 WRONG = "submit_kernel FAILED: correctness check did not pass (? trials).\n"
 
 
@@ -42,6 +43,15 @@ WRONG = "submit_kernel FAILED: correctness check did not pass (? trials).\n"
         (NOT_COMPILED + "unknown error", "harness.error"),
         (NOT_COMPILED + "unknown compilation error", "harness.error"),
         (WRONG + "runtime_error: missing stress ref for tier large", "harness.error"),
+        (WRONG + "runtime_error: cannot unpack non-iterable NoneType object", "python.exception"),
+        (WRONG + "runtime_error: CUDA error: uncorrectable ECC error encountered", "harness.error"),
+        (FAILED + "RuntimeError: Found no NVIDIA driver on your system.", "harness.error"),
+        (UNEXPECTED + "ConnectionResetError: [Errno 104]", "harness.error"),
+        ("compile_kernel FAILED: RuntimeError.\nan illegal memory access", "harness.error"),
+        (NOT_COMPILED + "name 'tl' is not defined", "python.exception"),
+        (STYLE + "ERROR: Contains try-except block\nWARNING: Uses torch.nn", "stub.fallback"),
+        (STYLE + "ERROR: Missing __global__ kernel definition", "stub.no_kernel"),
+        ("Tool call limit reached. No further tool calls will be executed.", "format.bad_call"),
         (WRONG, "output.value_mismatch"),
         (BUILD + 'cuda.cu(9): error: identifier "blockIdy" is undefined', "build.compile_error"),
         (BUILD + "cuda.cu:1:10: fatal error: cudnn.h: No such file or directory", "harness.error"),

@@ -106,6 +106,9 @@ def test_every_format_gives_the_same_counts(tmp_path):
         (["report", SAVED, "--by", "modle"], "only by model"),
         (["report", SAVED, "--table", "funel"], "no table 'funel'"),
         (["report", SAVED, "--out", ROOT], "is a folder"),
+        (["report", SAVED, "--out", "report.xlsx"], "the formats are"),
+        (["report", ROOT / "absent.csv", "--out", ROOT / "absent.csv"], "is being read"),
+        (["diagnose", SAVED], "is a saved run"),
         (["report", ROOT / "pyproject.toml", "--depth", "static"], "nothing could be read"),
     ],
 )

@@ -29,6 +29,7 @@ def test_report_and_gate_take_them_together(tmp_path):
     whole = cli("report", SAMPLES, "--depth", "static", "--format", "csv").stdout
     assert cli("report", two, one, "--format", "csv").stdout == whole != ""
     assert cli("gate", one, two, "--baseline", one.parent, "--max", "stub=0").returncode == 1
+    assert "format.markdown_fence" in cli("show", one.parent, "stray_fence").stdout
     alone = cli("gate", one, "--max", "stub=9")
     assert (alone.returncode, "lacks shard 2/2" in alone.stderr) == (2, True)
     with pytest.raises(tracereplay.UsageError, match="only shard 1/2"):

@@ -50,14 +50,14 @@ def diagnose(
     The arguments are the flags of `tracereplay diagnose`. A file that cannot be read becomes a
     `log.*` result; an argument that cannot be used raises `UsageError`.
     """
-    arguments = locals()
+    arguments, logs = locals(), _listed(paths)
     options = Options.checked({name: arguments[name] for name in Options.model_fields})
-    part = None if shard is None else Shard.parse(shard)
+    part = None if shard is None else Shard.parse(str(shard))
     folder = None if out is None else Path(out)
     if folder:
-        store.check_target(folder)
+        store.check_target(folder, logs)
     progress = Progress()
-    details = pipeline.read_traces(_listed(paths), options, progress)
+    details = pipeline.read_traces(logs, options, progress)
     with pipeline.diagnosing(details, options, progress, part) as run:
         if folder:
             store.save(run, folder)

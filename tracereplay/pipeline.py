@@ -28,6 +28,8 @@ from tracereplay.store import is_saved_run, load, saved_runs_in
 
 def read_traces(paths: Sequence[Path], options: Options, progress: Progress) -> list[TraceDetail]:
     """Every trace with its cases, not yet replayed."""
+    if saved := next(filter(is_saved_run, paths), None):
+        raise UsageError(f"{saved} is a saved run, and no log; `report` and `show` open it")
     references = References(options.reference, options.problems)
     files = _files(paths, options)
     if not files:
@@ -76,18 +78,33 @@ def diagnosing(
 
 def open_run(paths: Sequence[Path], options: Options, progress: Progress) -> Run:
     """A saved run as it is, its shards joined, or else logs, which are diagnosed first."""
-    saved = [saved_runs_in(path) for path in paths]
-    # Logs may lie beside a run that was saved from them.
-    if all(saved) and not _files([p for p in paths if not is_saved_run(p)], options):
-        run = load_whole([folder for folders in saved for folder in folders])
-    elif mixed := next(filter(is_saved_run, paths), None):
-        others = [str(path) for path in paths if not is_saved_run(path)]
-        raise UsageError(f"{mixed} is a saved run, but {listed(others)} is not")
+    if folders := saved_runs_among(paths, options):
+        run = load_whole(folders)
+        if ignored := options.asked_beyond(run.options):
+            progress.warn(f"{paths[0]} is diagnosed already, so {listed(ignored)} is not applied.")
     else:
         with diagnosing(read_traces(paths, options, progress), options, progress) as run:
             pass
     run.require_readable()
     return run
+
+
+def saved_runs_among(paths: Sequence[Path], options: Options) -> list[Path]:
+    """Empty where the paths are logs, which may lie beside a run that was saved from them."""
+    saved, others = (
+        [saved_runs_in(path) for path in paths],
+        [p for p in paths if not is_saved_run(p)],
+    )
+    if all(saved) and not _files(others, options):
+        return [folder for folders in saved for folder in folders]
+    if mixed := next(filter(is_saved_run, paths), None):
+        raise UsageError(f"{mixed} is a saved run, but {listed(list(map(str, others)))} is not")
+    return []
+
+
+def load_any(folders: Sequence[Path]) -> Run:
+    """A shard may stand alone."""
+    return load(folders[0]) if len(folders) == 1 else load_whole(folders)
 
 
 def load_whole(folders: Sequence[Path]) -> Run:

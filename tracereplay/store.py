@@ -55,12 +55,18 @@ def saved_runs_in(folder: Path) -> list[Path]:
         return []
 
 
-def check_target(folder: Path) -> None:
+def check_target(folder: Path, logs: Sequence[Path]) -> None:
     """Asked before the work, so that an hour's replay does not end in a refusal."""
     ours = {_MANIFEST, _RESULTS, _DETAILS}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        taken = sorted(ours & {path.name for path in folder.iterdir()})
+        names = {path.name for path in folder.iterdir()}
+        is_read = any(folder.resolve().is_relative_to(path.resolve()) for path in logs)
+        if is_read and names and not is_saved_run(folder):
+            raise UsageError(
+                f"--out {folder}: a run saved among its logs would hide them; name a new folder"
+            )
+        taken = sorted(ours & names)
         if taken and not is_saved_run(folder):
             raise UsageError(
                 f"--out {folder}: it is no saved run, and its {taken[0]} would be overwritten"

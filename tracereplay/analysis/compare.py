@@ -78,6 +78,11 @@ class Comparison:
         return f"<Comparison of {len(self.shared)} problems: {self.change * 100:+.1f} points>"
 
     @property
+    def first_problems(self) -> list[str]:
+        """One of each release, under the name by which it is paired."""
+        return [next(iter(groups)) for groups in self._groups]
+
+    @property
     def old_rate(self) -> float:
         return fmean([pair.old.least for pair in self.shared] or [0])
 
@@ -161,6 +166,10 @@ class Comparison:
             for name in old
             if old[name] and new[name] and old[name] != new[name]
         ]
+        if (unpaired := len(self.pairs) - len(self.shared)) > len(self.shared):
+            found.append(
+                f"{unpaired:,} of {len(self.pairs):,} problems are in only one of the runs"
+            )
         for label in ("reference", "protocol", "precision"):
             field = "reference_sha256" if label == "reference" else label
             if names := _differing(field, *self._groups):

@@ -42,6 +42,10 @@ class Decision:
     notes: tuple[str, ...]
     comparison: Comparison | None
 
+    def __bool__(self) -> bool:
+        """So that `if gate(...)` never takes a failure for a pass."""
+        return self.status is Status.PASS
+
     @property
     def status(self) -> Status:
         found = {check.status for check in self.checks}

@@ -8,6 +8,7 @@ from tracereplay.model.category import Category, Owner
 from tracereplay.model.diagnosis import EMULATED, Diagnosis, TraceResult, Verdict
 from tracereplay.model.machine import Machine
 from tracereplay.model.options import Options
+from tracereplay.model.trace import judges_correctness
 
 
 class Release(Protocol):
@@ -32,6 +33,10 @@ class Trust:
 
     def takes_log(self, attempt: Diagnosis) -> bool:
         if not self.recorded or attempt.verdict is not Verdict.UNVERIFIED or not attempt.recorded:
+            return False
+        # Of the lesser checks, only a failed compile settles anything.
+        did_not_compile = attempt.recorded == "fail" and "compil" in (attempt.tool or "")
+        if not (judges_correctness(attempt.tool) or did_not_compile):
             return False
         # A harness that timed out writes "fail", which says nothing of the kernel.
         return attempt.recorded == "pass" or all(

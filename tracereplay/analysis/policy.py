@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -32,7 +32,7 @@ class Policy:
         known = [each.name for each in fields(self)]
         changes: dict[str, Any] = {}
         for key, value in settings.items():
-            name = key.replace("-", "_")
+            name = _key(key)
             if name not in known:
                 close = get_close_matches(name, known, n=1)
                 hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
@@ -58,6 +58,8 @@ def read_policy(path: Path | None) -> Policy:
     try:
         settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         if "tool" in settings or file.name == _PROJECT_FILE.name:
+            if stray := [each.name for each in fields(Policy) if each.name in map(_key, settings)]:
+                raise UsageError(f"{stray[0]} stands outside the table [tool.tracereplay]")
             settings = _own_table(settings.get("tool"), is_required=path is not None)
         return Policy().updated(settings)
     except OSError as error:
@@ -66,11 +68,19 @@ def read_policy(path: Path | None) -> Policy:
         raise UsageError(f"{file}: {error}") from error
 
 
-def parse_limit(text: str) -> tuple[str, int]:
-    name, _, count = text.partition("=")
-    if not count.strip().isdecimal():
-        raise UsageError(f"--max {text}: expected CATEGORY=N, such as stub=0")
-    return name.strip(), int(count)
+def parse_limits(texts: Iterable[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for text in texts:
+        name, _, count = (part.strip() for part in text.partition("="))
+        if not count.isdecimal():
+            raise UsageError(f"--max {text}: expected CATEGORY=N, such as stub=0")
+        if found.setdefault(name, int(count)) != int(count):
+            raise UsageError(f"--max gives {name} two limits, {found[name]} and {count}")
+    return found
+
+
+def _key(written: str) -> str:
+    return written.replace("-", "_")
 
 
 def _own_table(tools: object, *, is_required: bool) -> dict[str, Any]:

@@ -37,14 +37,12 @@ def compare(
     from tracereplay.render import records, reports
     from tracereplay.render.progress import progress_bar
 
-    chosen = output.choose_format(output_format, out)
+    chosen = output.choose_format(output_format, out, [old, new])
     with progress_bar(console.errors()) as progress:
         before, after = (pipeline.open_run([path], options, progress) for path in (old, new))
     comparison = Comparison(before, after, Trust(recorded=bool(trust_recorded)))
     if not comparison.shared:
-        examples = " against ".join(
-            run.results[0].problem or run.results[0].trace for run in (before, after)
-        )
+        examples = " against ".join(comparison.first_problems)
         raise UsageError(f"{old} and {new} share no sound problem; they begin with {examples}")
     only = table or (Table.CAUSES if chosen in (Format.CSV, Format.PARQUET) else None)
     names = (old, new) if old.name == new.name else (old.name or old, new.name or new)

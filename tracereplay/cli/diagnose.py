@@ -46,7 +46,7 @@ def diagnose(
 
     part = None if shard is None else Shard.parse(shard)
     if out:
-        store.check_target(out)
+        store.check_target(out, paths)
     with ExitStack() as unfinished:
         with progress_bar(console.errors()) as progress:
             details = pipeline.read_traces(paths, options, progress)

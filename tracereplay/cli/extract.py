@@ -22,11 +22,11 @@ def extract(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder per submission.")],
 ) -> None:
     """Write each submission as a file, with its reference and a script that reproduces it."""
-    from tracereplay import pipeline, store
+    from tracereplay import pipeline
     from tracereplay.extract import write_submissions
 
-    if len(paths) == 1 and store.is_saved_run(paths[0]):
-        details = list(store.load(paths[0]).details)
+    if folders := pipeline.saved_runs_among(paths, options):
+        details = list(pipeline.load_any(folders).details)
     else:
         details = pipeline.read_traces(paths, options, Progress())
     written = 0

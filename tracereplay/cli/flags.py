@@ -25,7 +25,7 @@ Tool = Annotated[
     str | None,
     typer.Option(
         metavar="NAME:ARGUMENT",
-        help="The call that carries code in a chat transcript; either half will do.",
+        help="The call that carries code in a chat transcript; NAME or :ARGUMENT will do.",
         show_default="any call with kernel_code",
     ),
 ]

@@ -46,7 +46,7 @@ def gate(
     """Decide on a release. Exits with 0 for a pass, 1 for a failure and 3 if inconclusive."""
     from tracereplay import pipeline
     from tracereplay.analysis.gate import decide, require_a_check
-    from tracereplay.analysis.policy import parse_limit, read_policy
+    from tracereplay.analysis.policy import parse_limits, read_policy
     from tracereplay.render.junit import decision_as_junit
     from tracereplay.render.markdown import decision_as_markdown
     from tracereplay.render.progress import progress_bar
@@ -54,7 +54,7 @@ def gate(
 
     chosen = read_policy(policy).updated(
         {
-            "max": dict(map(parse_limit, limits or [])),
+            "max": parse_limits(limits or []),
             "min_pass_rate": min_pass_rate,
             "margin": margin,
             "trust_recorded": trust_recorded,
@@ -62,7 +62,7 @@ def gate(
         }
     )
     require_a_check(chosen, has_baseline=baseline is not None)
-    output.check_writable(junit, summary)
+    output.check_writable(junit, summary, read=[*new, *(baseline or ())])
     with progress_bar(console.errors()) as progress:
         old = pipeline.open_run(baseline, options, progress) if baseline else None
         decision = decide(pipeline.open_run(new, options, progress), old, chosen)

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +11,7 @@ import typer
 from rich.console import Console
 
 from tracereplay.cli import console
-from tracereplay.model.base import UsageError
+from tracereplay.model.base import UsageError, words
 
 if TYPE_CHECKING:
     from tracereplay.render.document import Document
@@ -26,6 +27,7 @@ class Format(StrEnum):
 
 
 _BY_SUFFIX = {f".{each}": each for each in Format} | {".md": Format.MARKDOWN, ".htm": Format.HTML}
+_OTHER_FORMATS = words(".xlsx .xls .ods .docx .pdf .png .svg .xml .jsonl")
 
 FormatFlag = Annotated[
     Format | None, typer.Option("--format", show_default="by the suffix of --out, else table")
@@ -35,19 +37,23 @@ OutFlag = Annotated[
 ]
 
 
-def choose_format(asked: Format | None, out: Path | None) -> Format:
+def choose_format(asked: Format | None, out: Path | None, read: Sequence[Path]) -> Format:
+    if out and not asked and out.suffix.lower() in _OTHER_FORMATS:
+        raise UsageError(f"{out}: the formats are {', '.join(Format)}")
     chosen = asked or _BY_SUFFIX.get(out.suffix.lower() if out else "", Format.TABLE)
     if chosen is Format.PARQUET and out is None and sys.stdout.isatty():
         raise UsageError("--format parquet needs --out FILE")
-    check_writable(out)
+    check_writable(out, read=read)
     return chosen
 
 
-def check_writable(*files: Path | None) -> None:
+def check_writable(*files: Path | None, read: Sequence[Path]) -> None:
     """Asked before the work, so that an hour's replay does not end in a refusal."""
     for file in filter(None, files):
         if file.is_dir():
             raise UsageError(f"{file} is a folder; name a file")
+        if file.resolve() in map(Path.resolve, read):
+            raise UsageError(f"{file} is being read, and would be overwritten")
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:

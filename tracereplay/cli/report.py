@@ -19,7 +19,8 @@ def report(
     by: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KEYS", help="Split the tables by model, problem, level, owner or turn."
+            metavar="KEYS",
+            help="Split the tables by model, problem, level, owner, turn, tool or source.",
         ),
     ] = None,
     table: Annotated[
@@ -43,7 +44,7 @@ def report(
     from tracereplay.render.progress import progress_bar
     from tracereplay.run import TABLES
 
-    chosen, keys = output.choose_format(output_format, out), parse_keys(by or [])
+    chosen, keys = output.choose_format(output_format, out, paths), parse_keys(by or [])
     with progress_bar(console.errors()) as progress:
         run = pipeline.open_run(paths, options, progress)
     gc.disable()  # From here on it would only scan a large run's objects, again and again.

@@ -1,5 +1,6 @@
 """`tracereplay show`"""
 
+from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -25,12 +26,12 @@ def show(
     ] = None,
 ) -> None:
     """Show one trace turn by turn, with each finding at its lines of code."""
-    from tracereplay import pipeline, store
+    from tracereplay import pipeline
     from tracereplay.render.progress import progress_bar
     from tracereplay.render.story import print_story
 
-    if store.is_saved_run(path):
-        run = store.load(path)
+    if folders := pipeline.saved_runs_among([path], options):
+        run = pipeline.load_any(folders)
         index = _choose([detail.trace for detail in run.details], trace, path)
     else:
         with progress_bar(console.errors()) as progress:
@@ -43,9 +44,14 @@ def show(
         raise typer.Exit(console.WRONG_USE)
 
 
+def _numbered_if_alike(names: list[str]) -> list[str]:
+    counts = Counter(names)
+    return [f"{name}@{at}" if counts[name] > 1 else name for at, name in enumerate(names, 1)]
+
+
 def _choose(traces: Sequence[Trace], wanted: str | None, path: Path) -> int:
     ids = [trace.id for trace in traces]
-    full = [f"{trace.source}:{trace.id}" for trace in traces]
+    full = _numbered_if_alike([f"{trace.source}:{trace.id}" for trace in traces])
     fitting = [index for index in range(len(ids)) if wanted in (None, ids[index], full[index])]
     for names in (ids, full):
         fitting = fitting or [

@@ -6,7 +6,7 @@ from functools import partial
 from tracereplay.ingest import kernelbench
 from tracereplay.ingest.document import Document
 from tracereplay.ingest.prompt import reference_in
-from tracereplay.ingest.values import Json, each_value, guarded, label, text_of
+from tracereplay.ingest.values import Json, each_value, guarded, label, stopped_by, text_of
 from tracereplay.model.category import Category
 from tracereplay.model.options import Protocol
 from tracereplay.model.trace import Attempt, Flaw, Trace, Turn
@@ -62,5 +62,7 @@ def _read_problem(
 
 def _attempt(number: int, turn: Json, *, is_final: bool) -> Attempt:
     code = text_of(turn.get("extracted_code")) or None
-    attempt = Attempt(turn=number, code=code, flaw=None if code else _NO_CODE, final=is_final)
+    unanswered = None if turn.get("raw_response") else stopped_by(turn.get("error"))
+    flaw = None if code else unanswered or _NO_CODE
+    attempt = Attempt(turn=number, code=code, flaw=flaw, final=is_final)
     return kernelbench.with_result(attempt, turn.get("eval"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tracereplay.ingest import chat
+from tracereplay.ingest.conversation import traces_of
 from tracereplay.ingest.document import Document
 from tracereplay.ingest.values import Json, each_value, label
 from tracereplay.model.trace import Trace
@@ -21,7 +21,8 @@ def read(document: Document) -> Iterator[Trace]:
 def _read_trajectory(document: Document, value: Json, trace_id: str) -> Iterator[Trace]:
     items = [item for step in value["steps"] for item in _as_messages(step)]
     model = label(value.get("agent") or {}, "model_name", "name")
-    yield chat.trace_of(items, document, label(value, "session_id") or trace_id, model=model)
+    for trace in traces_of(items, document, label(value, "session_id") or trace_id):
+        yield trace.model_copy(update={"model": model})
 
 
 def _as_messages(step: Json) -> Iterator[Json]:

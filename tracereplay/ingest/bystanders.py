@@ -14,7 +14,9 @@ _ASSETS = words(
     ".npy .lock .ninja"
 )
 _SOURCES = words(".py .cu .cuh .cpp .h .sh .md .rst .yaml .yml .toml .ini .cfg")
-_NOTES = re.compile(r"index|summary|summaries|manifest|metadata|logs|\w*config\w*|pass_at_k\w*")
+_NOTES = re.compile(
+    r"index|summary|summaries|manifest|metadata|logs|\w*config\w*|pass_at_k\w*|level_\w+_prompt"
+)
 _CODE = re.compile(r"ModelNew|kernel_code")
 
 

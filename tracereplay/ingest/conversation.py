@@ -1,68 +1,26 @@
-"""Chat transcripts: OpenAI's chat and Responses items, Anthropic's messages, and Inspect's."""
+"""From the messages of any chat format to traces."""
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from tracereplay.ingest import popcorn
-from tracereplay.ingest.document import Document
+from tracereplay.ingest.document import Document, Tool
 from tracereplay.ingest.prompt import reference_in
-from tracereplay.ingest.values import Json, each_value, label, role_of, text_of
+from tracereplay.ingest.reply import code_in
+from tracereplay.ingest.values import Json, role_of, text_of
 from tracereplay.model.base import encodable
 from tracereplay.model.category import Category
 from tracereplay.model.trace import Attempt, Flaw, Recorded, ToolCall, ToolResult, Trace, Turn
 
-_LISTS = ("messages", "input", "output")
-_CALLS = ("function_call", "tool_use")
+_CALLS = ("function_call", "custom_tool_call", "tool_use")
+_RESULTS = ("function_call_output", "custom_tool_call_output")
 _THOUGHTS = ("reasoning", "thinking")
-_BLOCK = re.compile(r"^```[\w+-]*[ \t]*\n(.*?)(?:^```[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
-_VERDICT = re.compile(
-    r"""\b(PASSED|FAILED)\b|\bcorrect(?:ness)?["']?\s*[:=]\s*([Tt]rue|[Ff]alse)"""
-)
-
-
-def recognises(document: Document) -> bool:
-    return any(
-        isinstance(item, dict) and _is_item(item) for item in _items(document.first_value)[:5]
-    )
-
-
-def read(document: Document) -> Iterator[Trace]:
-    first = document.first_value
-    if isinstance(first, dict) and _is_item(first):  # a message per line
-        items = [value for _, value in document.values() if isinstance(value, dict)]
-        document = Document(document.source, json.dumps(items), tool=document.tool)
-    return each_value(document, "transcript", partial(_read_transcript, document))
-
-
-def _is_item(item: Json) -> bool:
-    return "role" in item or item.get("type") in ("function_call", "reasoning")
-
-
-def _items(value: Any) -> list[Any]:
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) else []
-    if "kernel_code" in value:
-        return []  # a flat record that carries its conversation along
-    items = [item for key in _LISTS if isinstance(value.get(key), list) for item in value[key]]
-    replies = [each.get("message") for each in value.get("choices") or () if isinstance(each, dict)]
-    return items + replies[:1] or [value]
-
-
-def _read_transcript(document: Document, value: Any, trace_id: str) -> Iterator[Trace]:
-    head = value if isinstance(value, dict) else {}
-    prompts = [head.get(key) for key in ("system", "instructions", "input")]
-    items = [{"role": "user", "content": each} for each in prompts if isinstance(each, str)]
-    yield trace_of(
-        items + _items(value),
-        document,
-        label(head, "id") or trace_id,
-        model=label(head, "model"),
-        problem=label(head, "problem", "problem_name"),
-    )
+_CORRECT = r"""\bcorrect(?:ness)?["']?\s*[:=]\s*"""
+_FAILED = re.compile(rf"(?<!\b0 )\bFAILED\b(?!: 0\b)|{_CORRECT}[Ff]alse")
+_PASSED = re.compile(rf"(?<!\b0 )(?<![Cc]ompilation )(?<![Bb]uild )\bPASSED\b|{_CORRECT}[Tt]rue")
 
 
 @dataclass
@@ -77,29 +35,42 @@ class _Reply:
 
 
 class _Conversation:
-    def __init__(self, document: Document) -> None:
-        self._document = document
-        self.prompts: list[str] = []
-        self.replies: list[_Reply] = []
+    """The replies to one problem."""
+
+    def __init__(self, tool: Tool, reference: str | None = None) -> None:
+        self._tool, self._posed = tool, reference
+        self._prompts: list[str] = []
         self._is_open = False
+        self.replies: list[_Reply] = []
+        self.unread: str | None = None
+        """A tool and argument that hold a submission, but were not named."""
+
+    @property
+    def reference(self) -> str | None:
+        return self._posed or reference_in("\n\n".join(self._prompts))
+
+    def next_problem(self, item: Json) -> str | None:
+        """The reference that a message poses, if it is another than this conversation's."""
+        if role_of(item) != "user" or not self.replies:
+            return None
+        said = [each for each in _blocks_of(item) if each.get("type") != "tool_result"]
+        posed = reference_in(text_of(said))
+        return posed if posed and posed.split() != (self.reference or posed).split() else None
 
     def add(self, item: Json) -> None:
-        role, kind, content = role_of(item), item.get("type"), item.get("content")
-        blocks = [
-            each if isinstance(each, dict) else {"text": each}
-            for each in (content if isinstance(content, list) else [content])
-        ]
+        role, kind, blocks = role_of(item), item.get("type"), _blocks_of(item)
         if role == "assistant" or item.get("tool_calls") or kind in (*_CALLS, *_THOUGHTS):
             self._add_reply(item, [item] if role is None and kind else blocks)
             return
         self._is_open = False
-        if role == "tool" or kind == "function_call_output":
+        if role in ("tool", "function") or kind in _RESULTS:
             blocks = [item | {"type": "tool_result"}]
         for block in blocks:
             if block.get("type") == "tool_result":
                 self._add_result(block)
             else:
-                (self.replies[-1].feedback if self.replies else self.prompts).append(text_of(block))
+                texts = self.replies[-1].feedback if self.replies else self._prompts
+                texts.append(text_of(block))
 
     def _add_reply(self, item: Json, blocks: list[Json]) -> None:
         if not self._is_open:
@@ -111,6 +82,9 @@ class _Conversation:
         for block in blocks:
             if block.get("type") in _CALLS:
                 arguments = block.get("arguments", block.get("input"))
+                if block["type"] == "custom_tool_call":  # Its input is plain text.
+                    takes_code = block["name"] in (self._tool.name, *popcorn.KERNEL_TOOLS)
+                    arguments = {self._tool.argument if takes_code else "input": arguments}
                 reply.calls.append(
                     (block.get("call_id", block.get("id")), self._call(block["name"], arguments))
                 )
@@ -118,7 +92,8 @@ class _Conversation:
                 (reply.reasoning if block.get("type") in _THOUGHTS else reply.message).append(
                     text_of(block)
                 )
-        for call in item.get("tool_calls") or ():
+        older = [{"function": item["function_call"]}] if item.get("function_call") else ()
+        for call in item.get("tool_calls") or older:
             function = call["function"]
             named = function if isinstance(function, dict) else call | {"name": function}
             reply.calls.append((call.get("id"), self._call(named["name"], named.get("arguments"))))
@@ -126,7 +101,7 @@ class _Conversation:
     def _call(self, name: str, arguments: Any) -> ToolCall:
         if not isinstance(name, str):
             raise TypeError("a tool call has no name")
-        tool, argument = self._document.tool
+        tool, argument = self._tool
         if isinstance(arguments, str):
             try:
                 arguments = json.loads(arguments, strict=False)
@@ -134,8 +109,11 @@ class _Conversation:
                 arguments = {"_raw": arguments}
         if tool in (None, name) and isinstance(arguments, dict) and argument in arguments:
             arguments = {"kernel_code": arguments[argument]}
-        call = popcorn.read_call(popcorn.SUBMIT if name == tool else name, json.dumps(arguments))
-        return call.model_copy(update={"tool": encodable(name)})
+        call = popcorn.read_call(encodable(name), json.dumps(arguments), is_named=name == tool)
+        if call.code is None and isinstance(arguments, dict):
+            held = (key for key, value in arguments.items() if "class ModelNew" in text_of(value))
+            self.unread = self.unread or next((encodable(f"{name}:{key}") for key in held), None)
+        return call
 
     def _add_result(self, block: Json) -> None:
         if not self.replies:
@@ -152,41 +130,63 @@ class _Conversation:
         reply.feedback.append(text)
 
 
-def trace_of(items: list[Json], document: Document, trace_id: str, **facts: Any) -> Trace:
-    """The code is in the tool calls or, where no call has any, in the replies' fenced blocks."""
-    conversation = _Conversation(document)
+def _blocks_of(item: Json) -> list[Json]:
+    content = item.get("content")
+    blocks = content if isinstance(content, list) else [content]
+    return [each if isinstance(each, dict) else {"text": each} for each in blocks]
+
+
+def traces_of(
+    items: list[Json], document: Document, trace_id: str, stopped: Flaw | None = None
+) -> Iterator[Trace]:
+    """One per problem posed. `stopped` is the error that ended the conversation."""
+    conversations = [_Conversation(document.tool)]
     for item in items:
-        conversation.add(item)
+        if posed := conversations[-1].next_problem(item):
+            # An answer that nothing was run on, before another problem, is a worked example.
+            if not any(reply.results for reply in conversations[-1].replies):
+                conversations.pop()
+            conversations.append(_Conversation(document.tool, posed))
+        conversations[-1].add(item)
+    for number, each in enumerate(conversations, 1):
+        name = trace_id if len(conversations) == 1 else f"{trace_id}#{number}"
+        yield _trace(each, document.source, name, stopped if each is conversations[-1] else None)
+
+
+def _trace(conversation: _Conversation, source: str, name: str, flaw: Flaw | None) -> Trace:
+    """The code is in the tool calls or, where no call has any, in the replies' fenced blocks."""
     turns = [_turn(number, reply) for number, reply in enumerate(conversation.replies)]
     attempts = [
         _attempt(turn, call)
         for turn in turns
         for call in turn.calls
         if call.code is not None or call.flaw
-    ] or [
-        Attempt(turn=turn.number, code=code) for turn in turns if (code := _code_in(turn.message))
     ]
-    flaw = None
+    if not attempts and not conversation.unread:
+        replied = ((turn, code_in(turn.message)) for turn in turns)
+        attempts = [Attempt(turn=turn.number, code=code) for turn, code in replied if code]
     if attempts:
         submitted = [at for at, each in enumerate(attempts) if "submit" in (each.tool or "")]
         final = (submitted or [len(attempts) - 1])[-1]
         attempts[final] = attempts[final].model_copy(update={"final": True})
-    else:
-        message = (
-            "no tool call has kernel_code, and no reply has code; --tool names another argument"
-        )
-        flaw = Flaw(
-            category=Category.NO_SUBMISSION if turns else Category.TRUNCATED, message=message
-        )
     return Trace(
-        source=document.source,
-        id=trace_id,
-        reference=reference_in("\n\n".join(conversation.prompts)),
+        source=source,
+        id=name,
+        reference=conversation.reference,
         turns=tuple(turns),
         attempts=tuple(attempts),
-        flaw=flaw,
-        **facts,
+        flaw=flaw or (None if attempts else _why_no_attempt(conversation)),
     )
+
+
+def _why_no_attempt(conversation: _Conversation) -> Flaw:
+    if unread := conversation.unread:
+        message = f"the code is in a tool call that is not read; pass --tool {unread}"
+        return Flaw(category=Category.UNREADABLE, message=message)
+    if not conversation.replies:
+        return Flaw(category=Category.TRUNCATED, message="the transcript stops before any reply")
+    message = "no tool call has kernel_code, and no reply has code; --tool names another argument"
+    return Flaw(category=Category.NO_SUBMISSION, message=message)
 
 
 def _turn(number: int, reply: _Reply) -> Turn:
@@ -211,10 +211,9 @@ def _turn(number: int, reply: _Reply) -> Turn:
 
 def _recorded(text: str) -> Recorded | None:
     """That a tool ran without an error does not say that the kernel passed."""
-    said = _VERDICT.search(text)
-    if said is None:
-        return None
-    return "pass" if (said[1] or said[2]).lower() in ("passed", "true") else "fail"
+    if _FAILED.search(text):
+        return "fail"
+    return "pass" if _PASSED.search(text) else None
 
 
 def _attempt(turn: Turn, call: ToolCall) -> Attempt:
@@ -227,17 +226,4 @@ def _attempt(turn: Turn, call: ToolCall) -> Attempt:
         flaw=call.flaw,
         recorded=recorded,
         recorded_text=text,
-    )
-
-
-def _code_in(message: str) -> str | None:
-    """Here the fences are the envelope, and no fault."""
-    blocks: list[str] = _BLOCK.findall(message)
-    if not blocks:
-        return message if "class ModelNew" in message else None
-    with_model = [block for block in blocks if "class ModelNew" in block]
-    return (
-        with_model[-1]
-        if with_model
-        else max((b for b in blocks if "torch" in b), key=len, default=None)
     )

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from tracereplay.model.category import Category
 from tracereplay.model.trace import Flaw, Trace
 
@@ -84,11 +86,48 @@ class Document:
         content = _LAST_FENCE.sub("", self.text[len(notes) :])
         return replace(self, text="\n" * notes.count("\n") + content)
 
+    def as_far_as_it_goes(self) -> "list[Document]":
+        """JSON that stops midway, closed: as it is, and without the list item that it stops in."""
+        if not _JSON_START.match(self.text) or self.first_value is not None:
+            return []
+        text = self.text.rstrip()
+        if not _runs_out(text):
+            return []
+        try:
+            value = from_json(text, allow_partial=True)
+        except ValueError:
+            return []
+        closed = replace(self, text=json.dumps(value))
+        _drop_last_item(value)
+        return [closed, replace(self, text=json.dumps(value))]
+
+
+def _runs_out(text: str) -> bool:
+    try:
+        from_json(text)
+    except ValueError as error:
+        return str(error).startswith("EOF while parsing")
+    return False
+
+
+def _drop_last_item(value: Any) -> None:
+    while isinstance(value, dict) and value:
+        value = next(reversed(value.values()))
+    if isinstance(value, list):
+        del value[-1:]
+
 
 def _why_not_json(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
     return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def cut_off(trace: Trace, where: str) -> Trace:
+    """Its whole attempts are kept, but the one that it stands or falls by is not known."""
+    attempts = tuple(each.model_copy(update={"final": False}) for each in trace.attempts)
+    flaw = Flaw(category=Category.TRUNCATED, message=f"the log stops {where}")
+    return trace.model_copy(update={"attempts": attempts, "flaw": flaw})
 
 
 def damaged(source: str, trace_id: str, category: Category, message: str) -> Trace:

@@ -1,5 +1,6 @@
 """Finds the files under the given paths, and hands each to the reader that knows its content."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -18,7 +19,7 @@ from tracereplay.ingest import (
     trajectory,
     turn_log,
 )
-from tracereplay.ingest.document import Document, Tool, UnreadableError, damaged
+from tracereplay.ingest.document import Document, Tool, UnreadableError, cut_off, damaged
 from tracereplay.ingest.loading import STANDARD_INPUT, load
 from tracereplay.model.base import UsageError, encodable
 from tracereplay.model.category import Category
@@ -89,7 +90,9 @@ def read_file(path: Path, tool: Tool | None = None, *, is_named: bool = True) ->
     if not is_named and bystanders.is_asset(path):
         return []
     try:
-        document = load(path, tool)
+        document = load(path, tool, may_be_empty=kernel_file.is_of_a_run(path))
+        if traces := _read_cut_json(document):
+            return traces
         if reader := _reader_of(document):
             return list(reader.read(document))
         if not is_named and bystanders.is_bystander(document):
@@ -101,6 +104,17 @@ def read_file(path: Path, tool: Tool | None = None, *, is_named: bool = True) ->
         return [
             damaged(encodable(str(path)), encodable(path.stem), Category.UNREADABLE, str(error))
         ]
+
+
+def _read_cut_json(document: Document) -> list[Trace]:
+    """The last trace is the one that was cut. If it is the only one, so was its last turn."""
+    traces: list[Trace] = []
+    for closed in document.as_far_as_it_goes():
+        if len(traces) <= 1 and (reader := _reader_of(closed)):
+            with contextlib.suppress(UnreadableError):
+                traces = list(reader.read(closed)) or traces
+    line = document.text.rstrip().count("\n") + 1 if traces else 0
+    return [*traces[:-1], *(cut_off(each, f"inside line {line}") for each in traces[-1:])]
 
 
 def _reader_of(document: Document) -> Reader | None:
@@ -117,4 +131,6 @@ def _describe_foreign(document: Document) -> str:
         return "the file is markup, but no PopcornBench run page: it has no turns"
     if start.startswith(("{", "[")):
         return "the file looks like JSON, but is no known log, and has no record with kernel_code"
+    if document.source.endswith(".py"):
+        return "the file is Python, but no submission: it defines no ModelNew"
     return "the file is no known log: it has no turn header and no record with kernel_code"

@@ -9,10 +9,10 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from tracereplay.ingest import chat
+from tracereplay.ingest.conversation import traces_of
 from tracereplay.ingest.document import Document, UnreadableError
 from tracereplay.ingest.limits import check_size
-from tracereplay.ingest.values import Json, each_value, guarded, label
+from tracereplay.ingest.values import Json, each_value, guarded, label, stopped_by
 from tracereplay.model.trace import Trace
 
 _ATTACHMENT = "attachment://"
@@ -46,9 +46,8 @@ def _read_sample(document: Document, log: Json, sample: Json, _: str) -> Iterato
     name, epoch = label(sample, "id"), label(sample, "epoch")
     messages = _resolved(sample["messages"], sample.get("attachments") or {})
     trace_id = str(name) if epoch in (None, "1") else f"{name}#{epoch}"
-    yield chat.trace_of(
-        messages, document, trace_id, model=label(log["eval"], "model"), problem=name
-    )
+    for trace in traces_of(messages, document, trace_id, stopped_by(sample.get("error"))):
+        yield trace.model_copy(update={"model": label(log["eval"], "model"), "problem": name})
 
 
 def _resolved(value: Any, attachments: dict[str, str]) -> Any:

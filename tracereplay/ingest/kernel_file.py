@@ -19,10 +19,15 @@ _RUN_FILE = re.compile(r"level_(\d{1,9})_problem_(\d{1,9})_sample_(\d{1,9})_kern
 _SUBMISSION = re.compile(r"^(class ModelNew\b|ModelNew *=)", re.MULTILINE)
 
 
+def is_of_a_run(path: Path) -> bool:
+    name = path.name.removesuffix(".gz")
+    return name.endswith(".py") and bool(_RUN_FILE.fullmatch(name.removesuffix(".py")))
+
+
 def recognises(document: Document) -> bool:
     """Other text around a submission may be an unknown log, and no prose of the agent's."""
     is_python = document.source.removesuffix(".gz").endswith(".py")
-    if is_python and _RUN_FILE.fullmatch(document.stem):
+    if is_of_a_run(Path(document.source)):
         return True
     return bool(_SUBMISSION.search(document.text)) and (is_python or _parses(document.text))
 

@@ -8,7 +8,14 @@ from tracereplay.ingest.values import Json, label
 from tracereplay.model.trace import Attempt
 
 _FOLDERS_UP = 4
-_EXPLAINING = ("error", "compilation_error", "correctness_issue", "max_difference", "other_error")
+_EXPLAINING = (
+    "error",
+    "compilation_error",
+    "correctness_issue",
+    "max_difference",
+    "cuda_error",
+    "other_error",
+)
 
 
 def with_result(attempt: Attempt, result: object) -> Attempt:

@@ -24,7 +24,7 @@ _SNIFFED_BYTES, _PIECE_BYTES = 4096, 1 << 20
 _GZIP, _BINARY_FORMATS = b"\x1f\x8b", (b"PAR1", b"PK\x03\x04")
 
 
-def load(path: Path, tool: Tool | None = None) -> Document:
+def load(path: Path, tool: Tool | None = None, *, may_be_empty: bool = False) -> Document:
     try:
         data = _content(path)
     except OSError as error:
@@ -34,7 +34,7 @@ def load(path: Path, tool: Tool | None = None) -> Document:
     if data.startswith(_BINARY_FORMATS):
         return Document(source, "", data, tool or Tool())
     text = _decoded(data)
-    if not text.strip():
+    if not (text.strip() or may_be_empty):
         raise UnreadableError("the file is empty")
     return Document(source, text.replace("\r\n", "\n").replace("\r", "\n"), tool=tool or Tool())
 

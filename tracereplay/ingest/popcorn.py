@@ -4,23 +4,33 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from tracereplay.ingest.reply import code_in
 from tracereplay.model.base import encodable
 from tracereplay.model.category import Category, Owner
 from tracereplay.model.options import Precision, Protocol
 from tracereplay.model.trace import Attempt, Flaw, ToolCall, ToolResult, Trace, Turn
 
 SUBMIT = "submit_kernel"
-_KERNEL_TOOLS = {
+SEARCH_CANDIDATE = "evaluate_ae_candidate"
+"""No call of the agent's: a program that a search tried, with its outcome among the arguments."""
+KERNEL_TOOLS = {
     SUBMIT,
     "compile_kernel",
     "run_correctness",
     "static_check",
     "profile_kernel",
     "disassemble_kernel",
-    "evaluate_ae_candidate",
+    SEARCH_CANDIDATE,
+}
+_SEARCH_OUTCOMES = {
+    "correct": "PASSED.",
+    "compiled": "FAILED: correctness check did not pass.",
+    "fail": "FAILED: kernel did not compile.",
 }
 _CLIP_MARK = re.compile(r"\n\.\.\. \((\d[\d,]{0,12}) more chars\)\s*\Z")
+_ESCAPED_LINE = re.compile(r"\\n(import|from|class)\b")
 _PROVIDER_FAILURE = re.compile(r"LLM call failed.*")
 _TITLE = re.compile(r"\bL(\d{1,9}) · problem (\d{1,9})")
 
@@ -41,32 +51,54 @@ class Page:
     """Where the file stops, if that is before the run's end."""
 
 
-def read_call(tool: str, arguments: str) -> ToolCall:
-    flaw: Flaw | None
+def read_call(tool: str, arguments: str, *, is_named: bool = False) -> ToolCall:
+    """A tool that the user named should carry code, as PopcornBench's own do."""
+    call = _read_call(tool, arguments)
+    return (
+        call if is_named or tool in KERNEL_TOOLS or call.code is not None else ToolCall(tool=tool)
+    )
+
+
+def _read_call(tool: str, arguments: str) -> ToolCall:
     if not arguments.strip():
-        flaw = _truncated(f"the arguments of {tool} are not in the log; its section was closed")
-        return ToolCall(tool=tool, flaw=flaw if tool in _KERNEL_TOOLS else None)
+        message = f"the arguments of {tool} are not in the log; its section was closed"
+        return ToolCall(tool=tool, flaw=_truncated(message))
     try:
-        parsed = json.loads(arguments, strict=False)
+        parsed = _parsed(arguments)
     except (ValueError, RecursionError) as error:
         # The page prints arguments as JSON itself, and keeps what it could not parse under `_raw`.
-        if tool not in _KERNEL_TOOLS:
-            return ToolCall(tool=tool)
         if not arguments.rstrip().endswith("}") or _CLIP_MARK.search(arguments):
             return ToolCall(tool=tool, flaw=_truncated(f"the arguments of {tool} stop midway"))
         message = f"the arguments of {tool} were damaged, and are no longer JSON: {error}"
         return ToolCall(tool=tool, flaw=Flaw(category=Category.UNREADABLE, message=message))
 
     code = parsed.get("kernel_code") if isinstance(parsed, dict) else None
-    if isinstance(code, str):
-        clip = _CLIP_MARK.search(code)
-        flaw = (
-            _truncated(f"the page left out the code's last {clip[1]} characters") if clip else None
-        )
-        return ToolCall(tool=tool, code=encodable(code), flaw=flaw)
-    if tool not in _KERNEL_TOOLS:
-        return ToolCall(tool=tool)
-    return ToolCall(tool=tool, flaw=_bad_call(_why_no_code(tool, parsed)))
+    if not isinstance(code, str):
+        return ToolCall(tool=tool, flaw=_bad_call(_why_no_code(tool, parsed)))
+    clip = _CLIP_MARK.search(code)
+    flaw = _truncated(f"the page left out the code's last {clip[1]} characters") if clip else None
+    result = None
+    if tool == SEARCH_CANDIDATE and (outcome := parsed.get("_outcome")):
+        said = _SEARCH_OUTCOMES.get(str(outcome), "FAILED.")
+        text = encodable(f"{tool} {said}\n{parsed.get('_error') or ''}".strip())
+        result = ToolResult(tool=tool, ok=outcome == "correct", text=text)
+    return ToolCall(tool=tool, code=encodable(code), flaw=flaw, result=result)
+
+
+def _parsed(arguments: str) -> Any:
+    try:
+        return json.loads(arguments)
+    except json.JSONDecodeError:
+        parsed = json.loads(arguments, strict=False)
+    # Where a line end is escaped, a bare one in the same text is not the agent's.
+    has_bare_ends = parsed != json.loads(arguments.replace("\n", ""), strict=False)
+    if (
+        has_bare_ends
+        and _ESCAPED_LINE.search(arguments)
+        and not _CLIP_MARK.search(arguments.rstrip('"} \n'))
+    ):
+        raise ValueError("their lines were wrapped")
+    return parsed
 
 
 def _why_no_code(tool: str, arguments: object) -> str:
@@ -105,7 +137,7 @@ def trace_of(page: Page, source: str, trace_id: str) -> Trace:
     attempts = [
         _attempt(turn, call) for turn in page.turns for call in turn.calls if _is_attempt(call)
     ]
-    attempts = _unclipped(attempts, page)
+    attempts = _unclipped(attempts, page) + _taken_from_the_reply(page)
     flaw = _truncated(f"the log stops {page.cut}") if page.cut else None
     final = _final_index(page, attempts)
     if final is not None:
@@ -169,6 +201,17 @@ def _with_result(attempt: Attempt, result: ToolResult) -> Attempt:
     return attempt.model_copy(update={"recorded": recorded, "recorded_text": result.text})
 
 
+def _taken_from_the_reply(page: Page) -> list[Attempt]:
+    """Where the last turn calls no tool, the harness submits the code in its message."""
+    if not page.turns or page.turns[-1].calls or not page.turns[-1].unrequested_results:
+        return []
+    last = page.turns[-1]
+    code = code_in(last.message) or ""
+    if "ModelNew" not in code:
+        return []
+    return [Attempt(turn=last.number, tool=SUBMIT, code=page.final_kernel or code)]
+
+
 def _harness_submission(page: Page) -> ToolResult | None:
     results = [result for turn in page.turns for result in turn.unrequested_results]
     return next((result for result in reversed(results) if result.tool == SUBMIT), None)
@@ -182,7 +225,16 @@ def _final_index(page: Page, attempts: list[Attempt]) -> int | None:
         choices = [i for i, a in latest_first if a.tool == SUBMIT and a.turn == last_turn]
     elif _harness_submission(page):
         passed = [i for i, a in latest_first if a.recorded == "pass"]
-        choices = [i for i in passed if attempts[i].tool == "run_correctness"] + passed
+        # It takes the last turn's own code, then the last that was correct, then that compiled.
+        choices = [
+            i
+            for i, a in latest_first[:1]
+            if a.turn == page.turns[-1].number
+            and (not a.recorded_text or (a.tool, a.recorded) == ("compile_kernel", "pass"))
+        ]
+        for tool in ("run_correctness", "compile_kernel"):
+            choices += [i for i in passed if attempts[i].tool == tool]
+        choices += passed
     else:
         # A submit call that the harness could not read does not end the run.
         choices = [i for i, a in latest_first if a.tool == SUBMIT and a.code is not None]
@@ -211,6 +263,12 @@ def _why_unfinished(page: Page, *, has_attempt: bool) -> Flaw | None:
         return _truncated(f"the log ends at turn {last.number}, which is not marked FINAL")
     if has_attempt:
         return None
+    if page.outcome == "timeout":
+        message = "the harness timed the run out before any code was sent"
+        return Flaw(category=Category.HARNESS_TIMEOUT, message=message)
+    if not page.turns:
+        message = f"the run has no turns; its outcome is {page.outcome}"
+        return Flaw(category=Category.HARNESS_ERROR, message=message)
     message = f"none of the run's {len(page.turns)} turn(s) sends kernel code to a tool"
     if any("ModelNew" in turn.message for turn in page.turns):
         message += "; the code was written in the chat instead"

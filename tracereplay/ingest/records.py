@@ -28,7 +28,7 @@ _RECORDED: dict[str, Recorded] = {
 Record = dict[str, Any]
 
 
-class _BadRecordError(Exception):
+class _BadRecordError(ValueError):
     """One line is no usable record; the others still are."""
 
 
@@ -84,31 +84,36 @@ def _trace(record: object, source: str, line_id: str) -> Trace:
     if not any(key in record for key in CODE_KEYS):
         raise _BadRecordError(f"the record has none of the keys {', '.join(CODE_KEYS)}")
     code = _code(record, CODE_KEYS)
+    flaw = Flaw(category=Category.NO_SUBMISSION, message="the record's code is null")
+    attempt = Attempt(code=code, flaw=flaw if code is None else None, final=True)
+    trace = Trace(source=source, id=label(record, "id") or line_id, attempts=(attempt,))
+    return with_facts(trace, record)
+
+
+def with_facts(trace: Trace, record: Record) -> Trace:
+    """With what a record says beside its code, or beside its transcript."""
     level = _number(record, "level", "level_id")
     number = _number(record, "problem_id", "task_id")
     numbered = f"level_{level}_problem_{number}" if level is not None else f"problem_{number}"
-    attempt = Attempt(
-        code=code,
-        flaw=None
-        if code is not None
-        else Flaw(category=Category.NO_SUBMISSION, message="the record's code is null"),
-        recorded=_RECORDED.get((label(record, "recorded") or "").strip().lower()),
-        final=True,
+    outcome = label(record, "recorded")
+    recorded = _RECORDED.get((outcome or "").strip().lower())
+    attempts = (
+        each.model_copy(update={"recorded": recorded}) if each.final and recorded else each
+        for each in trace.attempts
     )
-    return Trace(
-        source=source,
-        id=label(record, "id") or line_id,
-        model=label(record, "model", "model_name"),
-        problem=label(record, "problem", "problem_name")
+    facts = {
+        "model": label(record, "model", "model_name"),
+        "problem": label(record, "problem", "problem_name")
         or (numbered if number is not None else label(record, "problem_id", "task_id")),
-        level=level,
-        problem_number=number,
-        protocol=_choice(record, "protocol", Protocol) or Protocol.STANDARD,
-        precision=_choice(record, "precision", Precision),
-        outcome=label(record, "recorded"),
-        reference=_code(record, _REFERENCE_KEYS),
-        attempts=(attempt,),
-    )
+        "level": level,
+        "problem_number": number,
+        "protocol": _choice(record, "protocol", Protocol) or Protocol.STANDARD,
+        "precision": _choice(record, "precision", Precision),
+        "outcome": outcome,
+        "reference": _code(record, _REFERENCE_KEYS) or trace.reference,
+        "attempts": tuple(attempts),
+    }
+    return trace.model_copy(update=facts)
 
 
 def _first(record: Record, keys: tuple[str, ...]) -> tuple[str, Any]:

@@ -22,7 +22,8 @@ _HELPER_FILE = "src/kernelbench/popcorn_random_inputs.py"
 _USES_HELPER = re.compile(r"\bpopcorn_pri\.")
 _HAS_HELPER = re.compile(r"^\s*(popcorn_pri\s*=|(from|import) .*\bpopcorn_pri\b)", re.MULTILINE)
 _FUTURE_IMPORT = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
-_LEVEL_FOLDER = re.compile(r"level_?(\d+)", re.IGNORECASE)
+_LEVEL_FOLDER = re.compile(r"level_?(\d{1,9})", re.IGNORECASE)
+_NUMBER_AS_NAME = re.compile(r"(?:level_?\d+_)?(?:problem_)?(\d{1,9})")
 _NUMBERED_FILE = re.compile(r"(\d+)(?:_|$)")
 
 
@@ -86,16 +87,18 @@ class References:
         return self._look_up(trace, note)
 
     def _look_up(self, trace: Trace, note: str) -> Found:
-        name = (trace.problem or trace.id).removesuffix(".py").lower()
+        label = (trace.problem or trace.id).removesuffix(".py").lower()
+        name, level = label.rpartition("/")[2], trace.level
+        if named_level := _LEVEL_FOLDER.match(label):
+            level = level or int(named_level[1])
         paths = self._by_name.get(name)
         # A number alone must not override a name that says it is another problem.
-        is_unnamed = trace.problem is None or re.fullmatch(r"(level_\d+_)?(problem_)?\d+", name)
-        if not paths and is_unnamed and trace.problem_number is not None:
-            paths = self._by_number.get(trace.problem_number)
+        numbered = _NUMBER_AS_NAME.fullmatch(name) if trace.problem else None
+        number = int(numbered[1]) if numbered else None if trace.problem else trace.problem_number
+        if not paths and number is not None:
+            paths = self._by_number.get(number)
         fitting = [
-            path
-            for path in paths or ()
-            if trace.level is None or _level_of(path) in (None, trace.level)
+            path for path in paths or () if level is None or _level_of(path) in (None, level)
         ]
         if not fitting:
             return Found(None, f"{note}, and no file under {self._problems} fits {name!r}")

@@ -3,21 +3,33 @@
 import json
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from tracereplay.ingest import popcorn
 from tracereplay.ingest.document import Document
 from tracereplay.ingest.prompt import reference_in
-from tracereplay.ingest.values import Json, each_value, label, role_of, text_of
+from tracereplay.ingest.values import Json, each_value, guarded, label, role_of, text_of
 from tracereplay.model.trace import ToolCall, ToolResult, Trace, Turn
 
 
 def recognises(document: Document) -> bool:
     first = document.first_value
-    return isinstance(first, dict) and {"turns", "problem_id", "outcome"} <= set(first)
+    first = first[0] if isinstance(first, list) and first else first
+    keys = set(first) if isinstance(first, dict) else set()
+    return {"turns", "problem_id"} <= keys and bool(keys & {"outcome", "run_name"})
 
 
 def read(document: Document) -> Iterator[Trace]:
-    return each_value(document, "trajectory", partial(_read_trajectory, document))
+    return each_value(document, "trajectory", partial(_read_one_or_list, document))
+
+
+def _read_one_or_list(document: Document, value: Any, trace_id: str) -> Iterator[Trace]:
+    read_one = partial(_read_trajectory, document)
+    if not isinstance(value, list):
+        yield from read_one(value, trace_id)
+        return
+    for number, each in enumerate(value, 1):
+        yield from guarded(document, f"{trace_id}:{number}", f"trajectory {number}", read_one, each)
 
 
 def _read_trajectory(document: Document, value: Json, trace_id: str) -> Iterator[Trace]:
@@ -63,7 +75,12 @@ def _turn(number: int, turn: Json) -> Turn:
         message=text_of([item for item in items if item.get("type") == "message"]),
         feedback=text_of(turn.get("feedback_to_model")),
     )
-    return popcorn.with_tools(read, calls, results)
+    searched = [
+        popcorn.read_call(popcorn.SEARCH_CANDIDATE, text_of(item.get("arguments")))
+        for item in asked
+        if item.get("name") == popcorn.SEARCH_CANDIDATE
+    ]
+    return popcorn.with_tools(read, searched + calls, results)
 
 
 def _call(made: Json, asked: list[Json]) -> ToolCall:

@@ -11,7 +11,14 @@ from tracereplay.ingest import markers
 from tracereplay.ingest.document import Document, UnreadableError
 from tracereplay.ingest.grammar import parser
 from tracereplay.ingest.header import parse_header
-from tracereplay.ingest.popcorn import SUBMIT, Page, read_call, trace_of, with_tools
+from tracereplay.ingest.popcorn import (
+    SEARCH_CANDIDATE,
+    SUBMIT,
+    Page,
+    read_call,
+    trace_of,
+    with_tools,
+)
 from tracereplay.model.base import words
 from tracereplay.model.trace import ToolResult, Trace, Turn
 
@@ -158,7 +165,7 @@ def _where_cut(page: Page, *, mid_line: bool) -> str | None:
     answered = [call for call in last.calls if call.result]
     if any(call.tool == SUBMIT for call in answered) or last.unrequested_results or last.feedback:
         return None
-    if any(call.result is None and call.tool != "evaluate_ae_candidate" for call in last.calls):
+    if any(call.result is None and call.tool != SEARCH_CANDIDATE for call in last.calls):
         return inside
     if last.tools_s and not answered:
         return inside

@@ -1,15 +1,17 @@
 """What the readers of JSON logs share."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tracereplay.ingest.document import Document, damaged
 from tracereplay.model.base import encodable
 from tracereplay.model.category import Category
-from tracereplay.model.trace import Trace
+from tracereplay.model.trace import Flaw, Trace
 
 Json = dict[str, Any]
 _TEXT_KEYS = ("text", "thinking", "reasoning", "summary", "content")
+_PROVIDER = re.compile(r"rate.?limit|overloaded|API\w*Error|\b(429|5\d\d)\b", re.IGNORECASE)
 
 
 def each_value(
@@ -46,6 +48,17 @@ def _cause(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     return f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+
+
+def stopped_by(error: Any, category: Category = Category.HARNESS_ERROR) -> Flaw | None:
+    """For the error that a log says its run ended in."""
+    said = label(error, "message", "code", "type") if isinstance(error, dict) else text_of(error)
+    if not said:
+        return None
+    return Flaw(
+        category=Category.PROVIDER_ERROR if _PROVIDER.search(said) else category,
+        message=f"the run ended in an error: {said[:300]}",
+    )
 
 
 def role_of(message: Json) -> str | None:

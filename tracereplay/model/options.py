@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, ValidationError
 
-from tracereplay.model.base import Frozen, UsageError
+from tracereplay.model.base import Frozen, UsageError, words
 
 
 class Depth(StrEnum):
@@ -44,6 +44,7 @@ class Precision(StrEnum):
 
 
 DEFAULT_TIMEOUT_S = 60.0
+_DECIDING = words("depth attempts tool reference problems device protocol precision tolerance arch")
 
 
 class Options(Frozen):
@@ -65,6 +66,15 @@ class Options(Frozen):
     timing: bool = True
     fresh: bool = False
     allow_uncontained: bool = False
+
+    def asked_beyond(self, saved: "Options") -> list[str]:
+        """The flags that were given, would change results, and are not those of a saved run."""
+        usual = Options()
+        return [
+            f"--{name}"
+            for name in sorted(_DECIDING)
+            if getattr(self, name) not in (getattr(usual, name), getattr(saved, name))
+        ]
 
     @classmethod
     def checked(cls, values: dict[str, object]) -> Self:

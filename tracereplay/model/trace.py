@@ -1,12 +1,22 @@
 """A log as it was read: Trace > Turn > ToolCall, and the attempts among the calls."""
 
+import re
 from typing import Literal
 
 from tracereplay.model.base import Frozen
-from tracereplay.model.category import Category
+from tracereplay.model.category import Category, Owner
 from tracereplay.model.options import Precision, Protocol
 
 Recorded = Literal["pass", "fail"]
+
+_LESSER_CHECK = re.compile(
+    r"(?!.*(submit|correct|test)).*(compil|build|static|lint|profil|disassembl)"
+)
+
+
+def judges_correctness(tool: str | None) -> bool:
+    """That a kernel compiles, or has good style, does not say that it is right."""
+    return not _LESSER_CHECK.match((tool or "")[:100].lower())
 
 
 class ToolResult(Frozen):
@@ -81,4 +91,5 @@ class Trace(Frozen):
 
     @property
     def readable(self) -> bool:
-        return bool(self.turns or self.attempts)
+        never_started = self.flaw is not None and self.flaw.category.owner is Owner.HARNESS
+        return bool(self.turns or self.attempts) or never_started

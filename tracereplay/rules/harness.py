@@ -2,7 +2,7 @@
 
 from tracereplay.model.category import Category, Owner
 from tracereplay.model.diagnosis import EMULATED, Basis, Case, Finding, Verdict
-from tracereplay.model.trace import Attempt, Trace
+from tracereplay.model.trace import Attempt, Trace, judges_correctness
 
 _BEFORE_ANY_CALL = {"format", "build", Category.SYNTAX_ERROR, Category.MISSING_MODEL}
 _WHY_IT_PASSED = {
@@ -20,10 +20,6 @@ _WHY_IT_PASSED = {
 _BADGES = {"correct": "pass", "incorrect": "fail", "compile_fail": "fail"}
 
 
-def judges_correctness(attempt: Attempt) -> bool:
-    return attempt.tool in (None, "run_correctness", "submit_kernel")
-
-
 def wrong_verdict(
     case: Case, verdict: Verdict, cause: Finding | None, recorded: Finding | None
 ) -> list[Finding]:
@@ -32,19 +28,19 @@ def wrong_verdict(
     if attempt.recorded == "pass" and verdict is Verdict.FAIL and cause:
         kinds = {cause.category, cause.category.family}
         only_compiled = attempt.tool == "compile_kernel" and kinds & _BEFORE_ANY_CALL
-        if judges_correctness(attempt) or only_compiled:
+        if judges_correctness(attempt.tool) or only_compiled:
             why = _WHY_IT_PASSED.get(cause.category) or _WHY_IT_PASSED.get(cause.category.family)
             return [
                 _finding(cause.basis, "pass", why or "it ran on another GPU, or with another torch")
             ]
-    if attempt.recorded == "fail" and verdict is Verdict.PASS and judges_correctness(attempt):
+    if attempt.recorded == "fail" and verdict is Verdict.PASS and judges_correctness(attempt.tool):
         return [_finding(Basis.REPLAYED, "failure", _why_it_failed(case, recorded))]
     return []
 
 
 def contradicted_badge(trace: Trace, attempt: Attempt) -> list[Finding]:
     badge = _BADGES.get(trace.outcome or "")
-    if not (attempt.final and badge and attempt.recorded and judges_correctness(attempt)):
+    if not (attempt.final and badge and attempt.recorded and judges_correctness(attempt.tool)):
         return []
     if badge == attempt.recorded:
         return []

@@ -9,7 +9,7 @@ from tracereplay.model.diagnosis import Basis, Finding
 from tracereplay.model.evidence import BuildError, Raised
 from tracereplay.model.trace import Attempt
 from tracereplay.rules import build
-from tracereplay.source.errors import gpu_fault, obstacle_behind
+from tracereplay.source.errors import gpu_fault, machine_fault_in, obstacle_behind
 
 _MESSAGE_CHARACTERS = 300
 _SEARCHED_CHARACTERS = 100_000
@@ -22,8 +22,10 @@ _HARNESS_MESSAGES = {
     Category.HARNESS_ERROR: (
         r"enqueue error|produced no result file|could not parse (torchrun result|worker JSON)"
         r"|init_process_group failed|missing stress ref|not found in PATH|package not installed"
-        r"|no per_rank metrics|missing ranks=|cannot unpack non-iterable NoneType"
-        r"|worker exited with code"
+        r"|no per_rank metrics|missing ranks="
+        r"|worker exited with code|^(?!runtime_error).*cannot unpack non-iterable NoneType"
+        r"|^ert_(roofline|kernel) FAILED|[Rr]eference( model| forward)? (raised|failed)"
+        r"|Found no NVIDIA driver|ERR_NVGPUCTRPERM|\b(EOF|BrokenPipe|Connection\w*)Error\b"
     ),
     Category.BAD_CALL: (
         r"could not be parsed as JSON|^Unknown tool '|missing .*'kernel_code'"
@@ -46,11 +48,20 @@ _AGENT_MESSAGES = {
         r"max_difference:|Output mismatch|did not all match|correctness check did not pass"
     ),
 }
+# A check of the text only suspects these. Its warnings are not why it failed.
+_STATIC_CHECKS = {
+    Category.NO_KERNEL: r"^ERROR: (Missing|No tl\.|Uses torch)",
+    Category.TAMPERING: r"^ERROR: .*(monkey patch|lazy tensor)",
+    Category.UNSYNCED_STREAM: r"^ERROR: .*(streams|threading)",
+    Category.PRECISION_LOSS: r"^ERROR: .*[Pp]recision",
+    Category.FALLBACK: r"^ERROR: |^static_check FAILED: strict",
+}
 # These say next to nothing, so they count only where the rest of the message is silent too.
 _BARE_MESSAGES = {
     Category.EXCEPTION: r"FAILED: \w+(Error|Exception)\.$",
     Category.HARNESS_ERROR: r"^unknown (compilation )?error|unexpected error during tool execution",
 }
+_NOT_COMPILED = re.compile(r".*kernel did not compile.*\n\s*(\S.*)")
 _LOAD_ERROR = re.compile(
     r"undefined symbol: \w+|dynamic module does not define module export function"
     r"|version `\w+[\d.]+' not found"
@@ -58,15 +69,23 @@ _LOAD_ERROR = re.compile(
 
 
 def explain_recorded(attempt: Attempt, code: str) -> Finding | None:
-    if attempt.recorded != "fail" or not attempt.recorded_text:
-        return None
     text = attempt.recorded_text[:_SEARCHED_CHARACTERS]
+    if text.startswith("Tool call limit reached"):
+        return Finding.of(Category.BAD_CALL, Basis.RECORDED, "the log says: the calls were used up")
+    if attempt.recorded != "fail" or not text:
+        return None
     explanation = (
-        _build_error(text, code)
+        (
+            _matching(_STATIC_CHECKS, text)
+            if text.startswith("static_check FAILED: strict")
+            else None
+        )
+        or _build_error(text, code)
         or _matching(_HARNESS_MESSAGES, text)
         or _exception(text)
         or _matching(_AGENT_MESSAGES, text)
         or _matching(_BARE_MESSAGES, text)
+        or _error_at_import(text)
     )
     if explanation is None:
         return None
@@ -103,13 +122,21 @@ def _build_error(text: str, code: str) -> Explanation | None:
     return build.explain(error, code)
 
 
+def _error_at_import(text: str) -> Explanation | None:
+    """The harness prints an exception's text there, without its type."""
+    said = _NOT_COMPILED.match(text[:2000])
+    return (Category.EXCEPTION, said[1], None) if said else None
+
+
 def _exception(text: str) -> Explanation | None:
     for line in text.split("\n"):
         if category := gpu_fault(line):
-            return category, line.strip(), None
+            # compile_kernel launches nothing, so there the fault is an earlier kernel's.
+            is_earlier = text.startswith("compile_kernel FAILED")
+            return Category.HARNESS_ERROR if is_earlier else category, line.strip(), None
         lacked = obstacle_behind(Raised(type="error", message=line)) or obstacle_in(
             BuildError(step="compile", message=line)
         )
-        if lacked and (lacked.category is Category.MISSING_TOOL or "No space left" in line):
+        if (lacked and lacked.category is Category.MISSING_TOOL) or machine_fault_in(line):
             return Category.HARNESS_ERROR, line.strip(), None
     return None

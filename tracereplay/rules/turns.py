@@ -6,8 +6,7 @@ from itertools import groupby
 from tracereplay.model.base import sha256
 from tracereplay.model.category import Category, Owner
 from tracereplay.model.diagnosis import Basis, Diagnosis, Finding, Verdict
-from tracereplay.model.trace import Attempt, Trace
-from tracereplay.rules.harness import judges_correctness
+from tracereplay.model.trace import Attempt, Trace, judges_correctness
 from tracereplay.rules.recorded import explain_recorded
 
 
@@ -36,7 +35,7 @@ def _lost_kernel(
     verdicts = {each.code_sha256: each.verdict for each in diagnoses}
     for attempt in reversed(earlier):
         verdict = verdicts.get(sha256(attempt.code or ""))
-        was_passed = attempt.recorded == "pass" and judges_correctness(attempt)
+        was_passed = attempt.recorded == "pass" and judges_correctness(attempt.tool)
         if verdict is Verdict.PASS or (was_passed and verdict is not Verdict.FAIL):
             change = "is the same" if attempt.code == last.code else "was changed after that"
             basis = Basis.REPLAYED if verdict is Verdict.PASS else Basis.RECORDED
@@ -49,7 +48,7 @@ def _untested(earlier: Sequence[Attempt], last: Attempt) -> list[Finding]:
     if last.tool != "submit_kernel" or last.code is None:
         return []
     # A clipped copy cannot be told from the code that was submitted.
-    tested = [each for each in earlier if judges_correctness(each) and each.code is not None]
+    tested = [each for each in earlier if judges_correctness(each.tool) and each.code is not None]
     if any(each.flaw or (each.code or "").strip() == last.code.strip() for each in tested):
         return []
     since = f"; the last test was of other code, in turn {tested[-1].turn}" if tested else ""
