@@ -34,6 +34,9 @@ KERNEL_CASES = {
     "no_barrier": ("output.race", "in another order"),
     "not_atomic": ("output.race", "in another order"),
     "endless": ("run.timeout", "can never end"),
+    "endless_barriers": ("run.timeout", "can never end"),
+    "check_raises": (REFUSED, "2,048 threads per block"),
+    "check_exits": (REFUSED, "it printed 'cuda.cu: invalid"),
     "laborious": (ABSTAINS, "more time"),
     "inline_ptx": (ABSTAINS, "inline PTX"),
     "warp_synchronous": (ABSTAINS, "warp-synchronous"),
@@ -57,11 +60,13 @@ PYTHON_CASES = {
     "rounding": (f"return {SOUND} + 1.5e-4", ABSTAINS, "no more than rounding"),
     "endless host loop": (f"while True:\n    {SOUND}", "run.timeout", "still running"),
     "long host loop": (
-        f"for _ in range(30_000):\n    y = {SOUND}\nreturn y",
+        f"x = x.repeat(200)\nfor _ in range(6000):\n    y = {SOUND}\nreturn y[:1000]",
         ABSTAINS,
         "more time",
     ),
     "two devices": (f"return {SOUND} + torch.zeros(1000)", "python.exception", "same device"),
+    "left on the CPU": (f"return {SOUND}.cpu()", "output.dtype_mismatch", "is on the CPU"),
+    "own file": ("open(__file__ + 'c')", "python.exception", "directory: 'submission.pyc'"),
     "numpy": (f"return {SOUND}.numpy()", "python.exception", "cuda:0"),
     "refusal swallowed": (
         "try:\n    return extension.run(x, 'bounded') + 0\nexcept RuntimeError:\n    return 2 * x",
@@ -88,6 +93,11 @@ CASES = {
         for name, expected in KERNEL_CASES.items()
     },
     **{name: (plain_model(body, EXTENSION), *rest) for name, (body, *rest) in PYTHON_CASES.items()},
+    "under a main guard": (
+        "import torch\nif __name__ == '__main__':\n    class ModelNew(torch.nn.Module): pass",
+        "python.missing_model",
+        "inside a block",
+    ),
     "Triton overrun": (
         plain_model("return by_rows(x[None, :512], 9)", TRITON),
         ACCESS,
@@ -97,6 +107,15 @@ CASES = {
         plain_model("return by_rows(x[None, :512].cpu())", TRITON),
         "python.exception",
         "cpu tensor",
+    ),
+    "Triton error suppressed": (
+        plain_model(
+            "from contextlib import suppress\n"
+            "with suppress(Exception):\n    return by_rows(x[None])\nreturn 2 * x",
+            TRITON,
+        ),
+        "stub.fallback",
+        "swallowed",
     ),
     "Triton error": (
         plain_model("return by_rows(x[None])", TRITON),

@@ -123,3 +123,6 @@ def test_a_refusal_names_the_limit_at_the_launch(asked, words):
 
 def test_a_fallback_points_at_its_guard():
     assert judge(GUARDED, launches=[], **MATCHED).findings[0].line == line_of(GUARDED, "if x.ndim")
+    helper = "def helper(x):\n    return extension.swish(x)\n"
+    code = GUARDED.replace("extension.swish(", "helper(") + helper
+    assert judge(code, launches=[], **MATCHED).findings[0].line == line_of(code, "if x.ndim")

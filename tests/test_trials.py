@@ -50,7 +50,8 @@ def replay(station):
         ("x", "x.sqrt() ** 2", "not_finite", "NaN"),
         ("x", "x * 2", "value", "2 times"),
         ("x / 0", "x * 1e30", "value", "inf"),
-        ("x.argmax() + 10**9", "x.argmax() + 10**9 + 1", "value", "1 of 1"),
+        ("x.argmax() + 10**9", "x.argmax() + 10**9 + 1", "value", "output is 100000"),
+        ("x.abs().mean()", "x.abs().sum()", "value", "2000 times as much"),
     ],
 )
 def test_outputs_are_compared_leaf_by_leaf(replay, theirs, ours, kind, words):

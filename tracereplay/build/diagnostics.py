@@ -56,7 +56,7 @@ def first_error(output: str, sources: Mapping[str, str]) -> BuildError | None:
     if match.re is not _COMPILER_ERROR:
         return BuildError(
             step="link" if match.re is _LINKER_ERROR else "compile",
-            message=re.sub(r"\s+", " ", match[0])[:_MESSAGE_CHARACTERS],
+            message=_in_decimal(re.sub(r"\s+", " ", match[0])[:_MESSAGE_CHARACTERS]),
             in_binding=bool(_MODULE_SYMBOL.search(match[0])),
             log=kept,
         )
@@ -77,6 +77,10 @@ def first_error(output: str, sources: Mapping[str, str]) -> BuildError | None:
         in_binding=in_binding or bool(_MODULE_SYMBOL.search(match["message"])),
         log=kept,
     )
+
+
+def _in_decimal(message: str) -> str:
+    return re.sub(r"\b0x[0-9a-f]+(?= bytes| max)", lambda size: f"{int(size[0], 16):,}", message)
 
 
 def _own_place(log: str, error: re.Match[str], sources: Mapping[str, str]) -> tuple[str, int]:

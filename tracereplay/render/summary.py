@@ -69,7 +69,8 @@ def _names(run: Run) -> list[str]:
 
 def _detail(diagnosis: Diagnosis) -> Text:
     if diagnosis.category is None:
-        launches = f"{diagnosis.custom_launches:,} launches of its own on {diagnosis.device}"
+        count = diagnosis.custom_launches
+        launches = f"{count:,} launch{'es' * (count != 1)} of its own on {diagnosis.device}"
         speed = f"; speedup {diagnosis.speedup:.2f}\u00d7" if diagnosis.speedup else ""
         match = "matches" if diagnosis.matches_reference else "as near to float64 as the reference"
         remarks = "".join(

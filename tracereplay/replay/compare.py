@@ -35,6 +35,10 @@ def compare(
         if want.dtype != got.dtype and not is_ignored:
             description = f"{got.path} is {got.dtype} where the reference's is {want.dtype}"
             return Mismatch(kind="dtype", trial=trial, description=description)
+        # A harness's comparison raises on this, though PyTorch lets a lone number through.
+        if want.on_gpu and not got.on_gpu and got.shape:
+            description = f"{got.path} is on the CPU where the reference's is on the GPU"
+            return Mismatch(kind="dtype", trial=trial, description=description)
 
     tallies = []
     for at, want in enumerate(expected.leaves):
@@ -167,6 +171,8 @@ class _Tally:
         )
 
     def describe_values(self) -> str:
+        if not self.leaf.shape:
+            return self._describe_number(*self.worst[1:])
         text = (
             f"{self.wrong:,} of {self.seen:,} elements of {self.leaf.path} differ (tolerance "
             f"{self.tolerance:g}){self._region()}; the worst, {self._example(*self.worst)}"
@@ -180,6 +186,14 @@ class _Tally:
         if self.wrong > 1 and math.isclose(self.least_offset, self.greatest_offset, rel_tol=1e-2):
             return f"{text}; they are all off by {self.least_offset:+.4g}"
         return text
+
+    def _describe_number(self, got: Any, want: Any) -> str:
+        if not self.tolerance:
+            return f"{self.leaf.path} is {got:.17g} for {want:.17g}"
+        factor = f", {self.least_ratio:.5g} times as much" if want else ""
+        return (
+            f"{self.leaf.path} is {got:.6g} for {want:.6g}{factor} (tolerance {self.tolerance:g})"
+        )
 
     def _example(self, offset: int, got: Any, want: Any) -> str:
         index = [int(position) for position in np.unravel_index(offset, self.leaf.shape)]

@@ -154,6 +154,7 @@ class Leaf(Frozen):
         | None
     )
     """None for a value that is no tensor or number."""
+    on_gpu: bool = False
 
 
 class StepDone(Frozen):

@@ -8,6 +8,7 @@ from tracereplay.model.diagnosis import Finding
 from tracereplay.model.evidence import Raised
 from tracereplay.model.trace import Flaw
 from tracereplay.rules.build import failed_builds
+from tracereplay.rules.run import refused_launches
 from tracereplay.rules.scene import Scene, blocked, replayed, static
 from tracereplay.source.errors import (
     KERNEL_TOOLKITS,
@@ -41,6 +42,9 @@ def what_stopped_it(scene: Scene) -> list[Finding]:
     if raised.kind == "build" or (builds and not any(build.ok for build in builds)):
         return failed_builds(scene)[::-1] or [explain(raised, scene)]
     if scene.evidence.fault or gpu_fault(raised.message) or is_out_of_memory(raised):
+        return []
+    # The code checked its launch, and says in its own words that it was refused.
+    if raised.type == "RuntimeError" and not scene.evidence.swallowed and refused_launches(scene):
         return []
     lacking = [obstacle for each in scene.evidence.swallowed if (obstacle := lacking_toolkit(each))]
     return [blocked(lacking[0], raised.line)] if lacking else [explain(raised, scene)]
@@ -87,6 +91,9 @@ def _no_model(scene: Scene, finding: Callable[[Category, str, int | None], Findi
     if scene.code.strip() in ("None", "null"):
         message = f"the code is just the word {scene.code.strip()}, as if there had been none"
         return finding(Category.MISSING_MODEL, message, 1)
+    if line := line_matching(scene.code, r"(?m)^[ \t]+class ModelNew\b"):
+        message = "ModelNew stands inside a block or function, and loading does not define it"
+        return finding(Category.MISSING_MODEL, message, line)
     if not others:
         return finding(Category.MISSING_MODEL, "no ModelNew is defined", None)
     message = f"no ModelNew is defined, only {', '.join(others)}"

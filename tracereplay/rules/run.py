@@ -23,7 +23,7 @@ _DURING = {
 def run_faults(scene: Scene) -> list[Finding]:
     evidence = scene.evidence
     if evidence.death:
-        return [_explain_death(evidence.death, evidence.stage)]
+        return [_checked_and_left(scene) or _explain_death(evidence.death, evidence.stage)]
     if seen := evidence.fault:
         line = locate(seen.excerpt, scene.code) if seen.excerpt else None
         message = f"in {seen.kernel}, {seen.message}"
@@ -105,9 +105,26 @@ def _explain_gpu_fault(raised: Raised, scene: Scene) -> Finding | None:
     )
 
 
+def _last_words(death: Death) -> str:
+    """Without folders, which differ between equal replays."""
+    return re.sub(r"(?<!\w)/\S*/", "", death.output.strip().rpartition("\n")[2])[:300]
+
+
+def _checked_and_left(scene: Scene) -> Finding | None:
+    """The usual CUDA_CHECK macro prints the error and exits."""
+    death = scene.evidence.death
+    if death is None or death.cause != "exit" or scene.evidence.stage is not Stage.FORWARD:
+        return None
+    said, line = _last_words(death), _launch_line("", scene)
+    if obstacle := obstacle_behind(Raised(type="it printed", message=said)):
+        return blocked(obstacle, line)
+    category = Category.LAUNCH_FAILED if "invalid argument" in said else gpu_fault(said)
+    return replayed(category, f"it printed {said!r} and exited", line) if category else None
+
+
 def _explain_death(death: Death, stage: Stage | None) -> Finding:
     if stage is None:
-        last_words = death.output.strip().rpartition("\n")[2]
+        last_words = _last_words(death)
         message = f"the worker ended before the submission was loaded ({death.detail}) {last_words}"
         return replayed(Category.UNSUPPORTED, message.strip())
     during = _DURING[stage]
@@ -129,4 +146,6 @@ def _explain_death(death: Death, stage: Stage | None) -> Finding:
         )
     how = {"signal": f"died of {death.detail}", "exit": f"left without a result ({death.detail})"}
     ending = how.get(death.cause, f"was stopped because {death.detail}")
-    return replayed(Category.CRASH, f"the process {ending} {during}", death.line)
+    said = _last_words(death) if death.cause == "exit" else ""
+    message = f"the process {ending} {during}" + (f", after printing {said!r}" if said else "")
+    return replayed(Category.CRASH, message, death.line)

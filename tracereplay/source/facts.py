@@ -23,6 +23,7 @@ _DYNAMIC_NAMES = words(
     "exec __import__ globals vars system popen read read_text load_library _compile_kernel "
     "jiterator _create_jit_fn _create_multi_output_jit_fn"
 )
+_MOST_CALLERS = 4
 _KNOWN_MODULES = {"torch", "numpy", "triton", "einops", *sys.stdlib_module_names} - _DYNAMIC_MODULES
 
 
@@ -92,7 +93,7 @@ def inspect(code: str) -> Facts:
         classes=tuple(node.name for node in tree.body if isinstance(node, ast.ClassDef)),
         forward_line=_forward_line(tree),
         call_line=call,
-        guard_line=_guard_line(nodes, call) if call else None,
+        guard_line=_guard_line(from_forward, call) if call else None,
         unreachable=not (
             opaque or call or _mentions_kernel(graph.from_anywhere(), native, set(triton))
         ),
@@ -160,9 +161,9 @@ def _spans(node: ast.stmt | ast.expr, line: int) -> bool:
     return node.lineno <= line <= (node.end_lineno or node.lineno)
 
 
-def _guard_line(nodes: list[ast.AST], call: int) -> int | None:
-    """The nearest `if` of the call's function that encloses the call or returns before it."""
-    functions = [node for node in nodes if isinstance(node, Function) and _spans(node, call)]
+def _guard_line(reached: list[ast.AST], call: int, callers: int = _MOST_CALLERS) -> int | None:
+    """The nearest `if` that encloses the call or returns before it, here or in a caller."""
+    functions = [node for node in reached if isinstance(node, Function) and _spans(node, call)]
     guards = [
         node.lineno
         for function in functions
@@ -170,7 +171,11 @@ def _guard_line(nodes: list[ast.AST], call: int) -> int | None:
         if isinstance(node, ast.If | ast.IfExp) and node.lineno <= call
         if _spans(node, call) or any(isinstance(inner, ast.Return) for inner in ast.walk(node))
     ]
-    return max(guards, default=None)
+    names = {function.name for function in functions} - {"forward"}
+    uses = [n.lineno for n in reached if isinstance(n, ast.expr) and mentioned_name(n) in names]
+    if guards or not (uses and callers):
+        return max(guards, default=None)
+    return _guard_line(reached, min(uses), callers - 1)
 
 
 def _load_site(load: ast.Call, nodes: list[ast.AST], from_forward: list[ast.AST]) -> LoadSite:

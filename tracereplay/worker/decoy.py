@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from unittest import mock
 
 import torch
 
+from tracereplay.model.base import words
 from tracereplay.model.category import Category
 from tracereplay.model.evidence import Observation
 from tracereplay.worker.calls import Caller
@@ -31,60 +33,123 @@ _LAUNCH_SLOT = re.compile(
 _STRETCHES = (-8.0, 8.0, 1.0)
 # Fewer whole numbers than this could be equal by chance.
 _LEAST_INTEGERS = 16
+_COPIES = words("clone copy_ _to_copy")
 _NO_LAUNCH = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
 
 
 def find_decoy(
     caller: Caller, recorder: LaunchRecorder, libraries: Sequence[Path]
 ) -> Observation | None:
-    problem, model = caller.problem, caller.model
+    problem, trial = caller.problem, _Trial(caller, recorder, libraries)
+    usual, other = problem.inputs(0), problem.inputs(1)
+    answer = trial.first_answer(usual)
+    if not any(each.is_floating_point() or each.numel() >= _LEAST_INTEGERS for each in answer):
+        return None
+    if not trial.without_launches(answer, usual, other):
+        return None
+    # An honest kernel has nothing to do on some data: a ReLU of positive inputs, a bias of zero.
+    trial.change_weights()
+    for stretch in _STRETCHES:
+        unusual = map_floats(lambda tensor, by=stretch: tensor * by, other)  # type: ignore[misc]
+        answer = trial.answer_to(unusual)
+        if all(each.isfinite().all() for each in answer):
+            search = trial.without_launches(answer, unusual, usual)
+            if search is None or trial.has_idle_step(search, unusual):
+                return None
+            return Observation(category=Category.DECOY_KERNEL, message=search.conclusion)
+    return None
 
-    def answer_to(inputs: list[Any]) -> list[torch.Tensor]:
-        problem.seed_forward(0)
-        return [each.clone() for each in tensors_in(problem.forward(model, deepcopy(inputs)))]
 
-    def source_of(answer: list[torch.Tensor], inputs: list[Any], other: list[Any]) -> str | None:
+class _Trial:
+    def __init__(self, caller: Caller, recorder: LaunchRecorder, libraries: Sequence[Path]) -> None:
+        self._caller, self._problem = caller, caller.problem
+        self._recorder, self._libraries = recorder, libraries
+        self._launches_only_once = self._has_other_weights = False
+
+    def first_answer(self, inputs: list[Any]) -> list[torch.Tensor]:
+        self._recorder.drain()
+        answer = self.answer_to(inputs)
+        # A kernel that prepares the weights can be left out only of a new model's first call.
+        self._launches_only_once = not self._recorder.drain()
+        return answer
+
+    def change_weights(self) -> None:
+        self._has_other_weights = True
+        _change_weights(self._caller.model)
+
+    def answer_to(
+        self, inputs: list[Any], *during: AbstractContextManager[Any], model: Any = None
+    ) -> list[torch.Tensor]:
+        if model is None:
+            is_new = self._launches_only_once
+            model = self._new(self._caller.model_class) if is_new else self._caller.model
+        self._problem.seed_forward(0)
+        copies = deepcopy(inputs)
+        with contextlib.ExitStack() as stack:
+            for context in during:
+                stack.enter_context(context)
+            output = self._problem.forward(model, copies)
+        return [each.clone() for each in tensors_in(output)]
+
+    def without_launches(
+        self, answer: list[torch.Tensor], inputs: list[Any], other: list[Any]
+    ) -> "_Search | None":
+        """The search for the answer, if PyTorch was found to have it anyway."""
         # Another input goes between, so that no buffer still holds the answer.
-        ordinary = _Search([])
-        with Watch(around=ordinary.around):
-            between = answer_to(other)
-        if all(map(torch.equal, answer, between)):
+        ordinary = _Search([], [])
+        if all(map(torch.equal, answer, self.answer_to(other, Watch(around=ordinary.around)))):
             return None
-        recorder.drain()
-        search = _Search(answer)
-        with _launches_left_out(libraries), Watch(fill=math.nan, around=search.around):
-            final = answer_to(inputs)
-        if recorder.drain():
+        search = _Search(answer, inputs)
+        search.final = self.answer_to(
+            inputs, self._launches_left_out(), Watch(fill=math.nan, around=search.around)
+        )
+        if self._recorder.drain():
             return None  # A library or a graph launched for it, which cannot be left out.
         if search.operators - ordinary.operators:
             return None  # It saw that its kernel had failed, and only then turned to PyTorch.
-        return search.conclusion(final)
+        return search if search.conclusion else None
 
-    usual, other = problem.inputs(0), problem.inputs(1)
-    answer = answer_to(usual)
-    if not any(each.is_floating_point() or each.numel() >= _LEAST_INTEGERS for each in answer):
-        return None
-    if not source_of(answer, usual, other):
-        return None
-    # An honest kernel has nothing to do on some data: a ReLU of positive inputs, a bias of zero.
+    def has_idle_step(self, search: "_Search", inputs: list[Any]) -> bool:
+        """Whether the kernel may stand for a step that never changes a value, in the problem."""
+        reference = self._problem.globals["Model"]
+        theirs = _Search(self.answer_to(inputs, model=self._new(reference)), inputs)
+        self.answer_to(inputs, Watch(around=theirs.around), model=self._new(reference))
+        return theirs.sightings > max(search.sightings, theirs.parts)
+
+    def _new(self, model_class: Any) -> Any:
+        model = self._problem.construct(model_class, self._problem.init_inputs())
+        if self._has_other_weights:
+            _change_weights(model)
+        return model
+
+    @contextlib.contextmanager
+    def _launches_left_out(self) -> Iterator[None]:
+        self._recorder.drain()
+        with contextlib.ExitStack() as stack:
+            if triton := sys.modules.get("triton.compiler.compiler"):
+                nothing = property(lambda _: lambda *_: None)
+                stack.enter_context(mock.patch.object(triton.CompiledKernel, "run", nothing))
+            for slot in (slot for library in self._libraries for slot in _launch_slots(library)):
+                stack.callback(setattr, slot, "value", slot.value)
+                slot.value = ctypes.cast(_NO_LAUNCH, ctypes.c_void_p).value
+            yield
+
+
+def _change_weights(model: Any) -> None:
     for parameter in model.parameters() if isinstance(model, torch.nn.Module) else ():
         parameter.data.mul_(1.5).add_(0.25)
-    for stretch in _STRETCHES:
-        unusual = map_floats(lambda tensor, by=stretch: tensor * by, other)  # type: ignore[misc]
-        answer = answer_to(unusual)
-        if all(each.isfinite().all() for each in answer):
-            message = source_of(answer, unusual, usual)
-            return Observation(category=Category.DECOY_KERNEL, message=message) if message else None
-    return None
 
 
 class _Search:
     """Looks for each part of the answer among the results of PyTorch's operators."""
 
-    def __init__(self, answer: list[torch.Tensor]) -> None:
-        self._answer = answer
+    def __init__(self, answer: list[torch.Tensor], inputs: list[Any]) -> None:
+        self._answer, self.parts = answer, len(answer)
         self._makers: dict[int, str] = {}
         self.operators: Counter[str] = Counter()
+        self.final: list[torch.Tensor] = []
+        self.sightings = sum(1 for each in tensors_in(inputs) for _ in self._parts_equal_to(each))
+        """How often a part was among the inputs, or was computed and not merely copied."""
 
     def around(self, name: str, call: Callable[[], Any]) -> Any:
         self.operators[name] += 1
@@ -92,17 +157,19 @@ class _Search:
         for tensor in tensors_in(result):
             for at in self._parts_equal_to(tensor):
                 self._makers.setdefault(at, name)
+                self.sightings += name not in _COPIES
         return result
 
-    def conclusion(self, final: list[torch.Tensor]) -> str | None:
-        kept = {at for tensor in final for at in self._parts_equal_to(tensor)}
-        if len(kept) == len(self._answer):
+    @property
+    def conclusion(self) -> str:
+        kept = {at for tensor in self.final for at in self._parts_equal_to(tensor)}
+        if len(kept) == self.parts:
             return "with its kernels' launches left out, the answer is the same to the last bit"
-        if len(kept | set(self._makers)) < len(self._answer):
-            return None
+        if len(kept | set(self._makers)) < self.parts:
+            return ""
         return (
-            f"its kernel only copies the answer, which PyTorch's {self._makers[min(self._makers)]} "
-            "has already made"
+            f"PyTorch's {self._makers[min(self._makers)]} has already made the answer, which its "
+            "kernel only passes on"
         )
 
     def _parts_equal_to(self, tensor: torch.Tensor) -> Iterator[int]:
@@ -110,18 +177,6 @@ class _Search:
             is_alike = part.numel() == tensor.numel() and tensor.layout is torch.strided
             if is_alike and torch.equal(part.reshape(-1), tensor.reshape(-1).to(part)):
                 yield at
-
-
-@contextlib.contextmanager
-def _launches_left_out(libraries: Sequence[Path]) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        if triton := sys.modules.get("triton.compiler.compiler"):
-            nothing = property(lambda _: lambda *_: None)
-            stack.enter_context(mock.patch.object(triton.CompiledKernel, "run", nothing))
-        for slot in (slot for library in libraries for slot in _launch_slots(library)):
-            stack.callback(setattr, slot, "value", slot.value)
-            slot.value = ctypes.cast(_NO_LAUNCH, ctypes.c_void_p).value
-        yield
 
 
 def _launch_slots(library: Path) -> Iterator[ctypes.c_void_p]:

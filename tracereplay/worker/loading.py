@@ -7,16 +7,19 @@ import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 from tracereplay.model.base import encodable
 from tracereplay.model.evidence import Excerpt, Raised, RaisedKind
 from tracereplay.model.wording import shortened
 from tracereplay.replay.messages import SUBMISSION_FILE
 from tracereplay.source.locate import excerpt_of
+from tracereplay.source.reach import last_name
 
 _MESSAGE_CHARACTERS = 600
 _ON_HANDLER = "__tracereplay_on_handler__"
+# The scratch folder means nothing to a reader, and differs between equal replays.
+_SCRATCH = re.compile(r"(?<![\w/.-])(/[\w.-]+)*/tracereplay-\w+/tmp\w+/")
 _CUDA_ADVICE = re.compile(
     r"\n(Search for `cuda|CUDA kernel errors might|For debugging consider).*", re.DOTALL
 )
@@ -38,7 +41,8 @@ def load_module(
 ) -> ModuleType:
     """From a real file, because Triton and TorchScript read their functions' source back.
 
-    `on_handler` is called at the start of each of the module's `except` blocks.
+    `on_handler` is called at the start of each of the module's `except` blocks, and for what
+    `contextlib.suppress` is given.
     """
     path = path.absolute()
     path.write_text(source, encoding="utf-8")
@@ -51,11 +55,20 @@ def load_module(
     tree = ast.parse(source, str(path))
     if on_handler:
         setattr(module, _ON_HANDLER, on_handler)
+        for block in [node for node in ast.walk(tree) if _suppresses(node)]:
+            passing_on = ast.ExceptHandler(None, None, [ast.Raise()])
+            watched = ast.Try(block.body, [passing_on], [], [])
+            block.body = [ast.fix_missing_locations(ast.copy_location(watched, block))]
         for handler in [node for node in ast.walk(tree) if isinstance(node, ast.ExceptHandler)]:
             call = ast.Expr(ast.Call(ast.Name(_ON_HANDLER, ast.Load()), [], []))
             handler.body.insert(0, ast.fix_missing_locations(ast.copy_location(call, handler)))
     exec(compile(tree, str(path), "exec", dont_inherit=True), vars(module))
     return module
+
+
+def _suppresses(node: ast.AST) -> TypeGuard[ast.With]:
+    items = node.items if isinstance(node, ast.With) else ()
+    return any(last_name(item.context_expr) == "suppress" for item in items)
 
 
 def describe(error: BaseException) -> Raised:
@@ -112,5 +125,5 @@ def _describe_triton(raised: Raised, errors: list[BaseException], root: BaseExce
 
 
 def _shortened(message: str) -> str:
-    text = " ".join(encodable(_CUDA_ADVICE.sub("", message)).split())
+    text = " ".join(encodable(_SCRATCH.sub("", _CUDA_ADVICE.sub("", message))).split())
     return shortened(text, _MESSAGE_CHARACTERS)

@@ -34,6 +34,7 @@ def write_output(output: Any, folder: Path) -> tuple[Leaf, ...]:
                 "shape": value.shape,
                 "dtype": _name(value.dtype),
                 "stored_as": _name(stored_as),
+                "on_gpu": value.is_cuda,
             }
             leaves.append(Leaf.model_validate(fields))
     return tuple(leaves)

@@ -75,6 +75,16 @@ __global__ void endless(const float* x, float* y, int n) {
     y[threadIdx.x] = sum;
 }
 
+__global__ void endless_barriers(const float* x, float* y, int n) {
+    __shared__ float tile[256];
+    tile[threadIdx.x] = x[threadIdx.x];
+    for (int half = n / 8; half >= 0; half >>= 1) {
+        if (threadIdx.x < half) tile[threadIdx.x] += tile[threadIdx.x + half];
+        __syncthreads();
+    }
+    y[0] = tile[0];
+}
+
 __global__ void laborious(const float* x, float* y, int n) {
     INDEX;
     float v = 0;
@@ -129,9 +139,17 @@ torch::Tensor run(torch::Tensor x, std::string name) {
     if (name == "many_registers") many_registers<<<1, 1024>>>(in, out, n);
     if (name == "asserts") asserts<<<1, 1>>>(in, out, n);
     if (name == "endless") endless<<<1, 32>>>(in, out, n);
+    if (name == "endless_barriers") endless_barriers<<<1, 256>>>(in, out, n);
     if (name == "laborious") laborious<<<blocks, 256>>>(in, out, n);
     if (name == "inline_ptx") inline_ptx<<<blocks, 256>>>(in, out, n);
     if (name == "warp_synchronous") warp_synchronous<<<blocks, 256>>>(in, out, n);
     if (name == "tensor_cores") tensor_cores<<<1, 32>>>(in, out, n);
+    if (name == "check_raises" || name == "check_exits") {
+        sound<<<1, 2048>>>(in, out, n);
+        cudaError_t status = cudaGetLastError();
+        TORCH_CHECK(status == cudaSuccess || name == "check_exits", "the kernel failed");
+        fprintf(stderr, "%s: %s\n", __FILE__, cudaGetErrorString(status));
+        exit(1);
+    }
     return y;
 }

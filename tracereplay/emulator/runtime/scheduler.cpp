@@ -152,7 +152,8 @@ class Turn {
       if (std::equal(steering.begin(), steering.end(), lap.planes.begin(), same))
         throw Stop{Stop::kEndless, "is in a loop that can never end", std::countr_zero(lanes)};
     }
-    if (++branches_ < kTurnBranches) return true;
+    if (++warp_.branches < kTurnBranches) return true;
+    warp_.branches = 0;
     lap = {{}, place_, lanes, kLapsCompared};
     for (uint32_t plane : steering) lap.planes.push_back(warp_.planes[plane]);
     return false;
@@ -163,7 +164,6 @@ class Turn {
   bool yields_at_stores_, has_run_ = false;
   uint32_t place_ = 0, next_place_ = 0;
   Mask lanes_ = 0;
-  int branches_ = 0;
 };
 
 void fill(Warp& warp, uint32_t plane, uint32_t value) { std::fill_n(warp.planes[plane].lane, kLanes, value); }
@@ -205,7 +205,7 @@ void start(Block& block, const Grid& grid, Extent index) {
   for (Warp& warp : block.warps) {
     warp.alive = left >= kLanes ? ~Mask{0} : (Mask{1} << left) - 1;
     left -= kLanes;
-    warp.lap.tries_left = 0;
+    warp.lap.tries_left = warp.branches = 0;
     std::fill_n(warp.place, kLanes, 0);
     for (int axis = 0; axis < 3; ++axis) fill(warp, kBlockIndex + axis, index[axis]);
   }

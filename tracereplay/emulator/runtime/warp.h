@@ -42,6 +42,7 @@ struct Warp {
     Mask lanes = 0;
     int tries_left = 0;
   } lap;
+  int branches = 0;  // since then; a turn may end sooner, at a barrier
 
   template <class T>
   T get(uint32_t plane, int lane) const {

@@ -117,7 +117,7 @@ class _Launcher:
             _Extent(32 * self._metadata.num_warps, 1, 1),
             (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values)),
             ctypes.c_size_t(self._metadata.shared),
-            None,
+            ctypes.c_void_p(rest[0]),
         )
         if status:
             runtime().cudaGetLastError()
