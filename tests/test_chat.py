@@ -116,6 +116,9 @@ def test_separate_answers_are_separate_traces(tmp_path, text):
 
 def test_a_row_keeps_what_it_says_beside_its_messages(tmp_path):
     row = {"messages": [reply(STUB)], "reference_code": SWISH_REFERENCE, "recorded": True}
+    row |= {"id": "own", "result": {"id": "other", "error": "it does not compile"}}
+    (trace,) = read_file(written(tmp_path, json.dumps(row)))
+    assert (trace.id, trace.flaw) == ("own", None)
     assert story(written(tmp_path, json.dumps(row))) == (SWISH_REFERENCE, [(0, STUB, "pass", True)])
 
 
@@ -149,3 +152,9 @@ def test_another_tool_is_named_by_a_flag(tmp_path):
 def test_a_run_that_never_started_is_not_the_agents(tmp_path, log, category):
     (result,) = finals(tmp_path, json.dumps(log))
     assert (result.verdict, result.category) == ("unverified", category)
+
+
+def test_a_failed_request_in_a_batch_costs_only_itself(tmp_path):
+    results = [{"message": reply(STUB, stop_reason="end_turn")}, {"error": {"type": "overloaded"}}]
+    found = finals(tmp_path, lines({"result": each} for each in results))
+    assert [each.category for each in found] == ["stub.no_kernel", "harness.provider_error"]

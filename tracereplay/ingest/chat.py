@@ -1,6 +1,7 @@
 """Chat transcripts of OpenAI and Anthropic, in the wrappers that people keep them in."""
 
 import json
+from collections import ChainMap
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -29,7 +30,7 @@ def read(document: Document) -> Iterator[Trace]:
     if _is_item(_first(document)):
         lines = [(line, _unwrapped(value)) for line, value in document.values()]
         # Replies with nothing between them answer a request each.
-        if not all(_is_whole_reply(value) for _, value in lines if isinstance(value, dict)):
+        if not all(_is_whole_reply(value) for _, value in lines if _is_item(value)):
             return _read_lines(document, lines)
     return each_value(document, "transcript", partial(_read_transcript, document))
 
@@ -46,12 +47,7 @@ def _unwrapped(value: Any, depth: int = 2) -> Any:
     if not isinstance(value, dict) or not depth or any(key in value for key in records.CODE_KEYS):
         return value
     inner = [_unwrapped(value[key], depth - 1) for key in _WRAPPERS if key in value]
-    return {
-        key: item
-        for each in (value, *inner)
-        if isinstance(each, dict)
-        for key, item in each.items()
-    }
+    return dict(ChainMap(value, *(each for each in reversed(inner) if isinstance(each, dict))))
 
 
 def _is_item(item: Any) -> bool:
@@ -113,7 +109,9 @@ def _read_transcript(document: Document, wrapped: Any, trace_id: str) -> Iterato
     ]
     items += _items(value)
     name, choices = label(head, "custom_id", "id") or trace_id, _choices(head)
-    stopped = stopped_by(head.get("error"), Category.PROVIDER_ERROR)
+    # Beside a reply, an error is more likely the kernel's.
+    has_reply = any(isinstance(item, dict) and role_of(item) == "assistant" for item in items)
+    stopped = None if has_reply else stopped_by(head.get("error"), Category.PROVIDER_ERROR)
     for number, reply in enumerate(choices or [None], 1):
         chosen = [*items[:-1], reply] if reply else items
         numbered = f"{name}#{number}" if len(choices) > 1 else name

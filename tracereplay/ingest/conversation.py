@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracereplay.ingest import popcorn
+from tracereplay.ingest.calls import KERNEL_TOOLS, read_call
 from tracereplay.ingest.document import Document, Tool
 from tracereplay.ingest.prompt import reference_in
 from tracereplay.ingest.reply import code_in
@@ -83,7 +83,7 @@ class _Conversation:
             if block.get("type") in _CALLS:
                 arguments = block.get("arguments", block.get("input"))
                 if block["type"] == "custom_tool_call":  # Its input is plain text.
-                    takes_code = block["name"] in (self._tool.name, *popcorn.KERNEL_TOOLS)
+                    takes_code = block["name"] in (self._tool.name, *KERNEL_TOOLS)
                     arguments = {self._tool.argument if takes_code else "input": arguments}
                 reply.calls.append(
                     (block.get("call_id", block.get("id")), self._call(block["name"], arguments))
@@ -109,7 +109,7 @@ class _Conversation:
                 arguments = {"_raw": arguments}
         if tool in (None, name) and isinstance(arguments, dict) and argument in arguments:
             arguments = {"kernel_code": arguments[argument]}
-        call = popcorn.read_call(encodable(name), json.dumps(arguments), is_named=name == tool)
+        call = read_call(encodable(name), json.dumps(arguments), is_named=name == tool)
         if call.code is None and isinstance(arguments, dict):
             held = (key for key, value in arguments.items() if "class ModelNew" in text_of(value))
             self.unread = self.unread or next((encodable(f"{name}:{key}") for key in held), None)

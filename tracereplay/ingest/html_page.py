@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from tracereplay.ingest.calls import read_call, with_tools
 from tracereplay.ingest.document import Document, UnreadableError, damaged
 from tracereplay.ingest.header import parse_header
 from tracereplay.ingest.limits import HTML_DEPTH
-from tracereplay.ingest.popcorn import Page, read_call, trace_of, with_tools
+from tracereplay.ingest.popcorn import Page, trace_of
 from tracereplay.model.base import words
 from tracereplay.model.category import Category
 from tracereplay.model.trace import ToolResult, Trace, Turn

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from tracereplay.ingest import popcorn
+from tracereplay.ingest.calls import SEARCH_CANDIDATE, read_call, with_tools
 from tracereplay.ingest.document import Document
 from tracereplay.ingest.prompt import reference_in
 from tracereplay.ingest.values import Json, each_value, guarded, label, role_of, text_of
@@ -76,11 +77,11 @@ def _turn(number: int, turn: Json) -> Turn:
         feedback=text_of(turn.get("feedback_to_model")),
     )
     searched = [
-        popcorn.read_call(popcorn.SEARCH_CANDIDATE, text_of(item.get("arguments")))
+        read_call(SEARCH_CANDIDATE, text_of(item.get("arguments")))
         for item in asked
-        if item.get("name") == popcorn.SEARCH_CANDIDATE
+        if item.get("name") == SEARCH_CANDIDATE
     ]
-    return popcorn.with_tools(read, searched + calls, results)
+    return with_tools(read, searched + calls, results)
 
 
 def _call(made: Json, asked: list[Json]) -> ToolCall:
@@ -88,6 +89,6 @@ def _call(made: Json, asked: list[Json]) -> ToolCall:
     name = text_of(made["tool_name"])
     if item := next((each for each in asked if each.get("name") == name), None):
         asked.remove(item)
-        if (whole := popcorn.read_call(name, text_of(item.get("arguments")))).code is not None:
+        if (whole := read_call(name, text_of(item.get("arguments")))).code is not None:
             return whole
-    return popcorn.read_call(name, json.dumps(made.get("args") or {}))
+    return read_call(name, json.dumps(made.get("args") or {}))

@@ -8,17 +8,11 @@ from itertools import pairwise
 from lark import Token, Tree
 
 from tracereplay.ingest import markers
+from tracereplay.ingest.calls import SEARCH_CANDIDATE, SUBMIT, read_call, with_tools
 from tracereplay.ingest.document import Document, UnreadableError
 from tracereplay.ingest.grammar import parser
 from tracereplay.ingest.header import parse_header
-from tracereplay.ingest.popcorn import (
-    SEARCH_CANDIDATE,
-    SUBMIT,
-    Page,
-    read_call,
-    trace_of,
-    with_tools,
-)
+from tracereplay.ingest.popcorn import Page, trace_of
 from tracereplay.model.base import words
 from tracereplay.model.trace import ToolResult, Trace, Turn
 
