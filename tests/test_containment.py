@@ -53,7 +53,7 @@ CHANNEL = (
     "import gc, os\nfrom tracereplay.replay.channel import Channel\n"
     "from tracereplay.replay.messages import Leaf, StepDone\n"
     "*_, channel = (each for each in gc.get_objects() if type(each) is Channel)\n"
-    "leaf = Leaf(path='output', shape=(8,), dtype='float32', stored_as='float32')\n"
+    "leaf = Leaf(path='output', shape=(8,), dtype='float32', stored_as='float32', on_gpu=True)\n"
     "done = StepDone(leaves=[leaf], launches=[{'kernel': 'k', 'count': 1}])\n"
 )
 ANSWER_ALL = "\nwhile True: channel.send(done); channel.receive()"

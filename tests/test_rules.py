@@ -107,6 +107,15 @@ def test_evidence_gives_one_cause(facts, verdict, category):
     assert (result.verdict, result.category) == (verdict, category)
 
 
+def test_an_exception_is_shown_beside_the_swallowed_obstacle_that_excuses_it():
+    swallowed = [raised("No module named 'cupy'")]
+    result = judge(SWISH, swallowed=swallowed, raised=raised("bad size", "ValueError"))
+    assert (result.verdict, result.findings[0].message) == (
+        "unverified",
+        "the package cupy is not installed here; it went on, and raised ValueError: bad size",
+    )
+
+
 @pytest.mark.parametrize(
     ("asked", "words"),
     [

@@ -47,7 +47,15 @@ def what_stopped_it(scene: Scene) -> list[Finding]:
     if raised.type == "RuntimeError" and not scene.evidence.swallowed and refused_launches(scene):
         return []
     lacking = [obstacle for each in scene.evidence.swallowed if (obstacle := lacking_toolkit(each))]
-    return [blocked(lacking[0], raised.line)] if lacking else [explain(raised, scene)]
+    if not lacking:
+        return [explain(raised, scene)]
+    # What it raised may be an echo of the obstacle or a fault of its own; the reader needs both.
+    message = f"{lacking[0].message}; it went on, and raised {_summary(raised)}"
+    return [blocked(lacking[0].model_copy(update={"message": message}), raised.line)]
+
+
+def _summary(raised: Raised) -> str:
+    return f"{raised.type}: {raised.message}".removesuffix(": ")
 
 
 def explain(raised: Raised, scene: Scene) -> Finding:
@@ -59,7 +67,7 @@ def explain(raised: Raised, scene: Scene) -> Finding:
     if raised.kind == "triton":
         line = locate(raised.excerpt, scene.code) if raised.excerpt else None
         return replayed(Category.COMPILE_ERROR, f"Triton: {raised.message}", line or raised.line)
-    message = f"{raised.type}: {raised.message}".removesuffix(": ")
+    message = _summary(raised)
     if _could_come_from_reference(raised, scene):
         return replayed(
             Category.PROBLEM_MISSING,
