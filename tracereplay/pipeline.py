@@ -91,10 +91,8 @@ def open_run(paths: Sequence[Path], options: Options, progress: Progress) -> Run
 
 def saved_runs_among(paths: Sequence[Path], options: Options) -> list[Path]:
     """Empty where the paths are logs, which may lie beside a run that was saved from them."""
-    saved, others = (
-        [saved_runs_in(path) for path in paths],
-        [p for p in paths if not is_saved_run(p)],
-    )
+    saved = [saved_runs_in(path) for path in paths]
+    others = [path for path in paths if not is_saved_run(path)]
     if all(saved) and not _files(others, options):
         return [folder for folders in saved for folder in folders]
     if mixed := next(filter(is_saved_run, paths), None):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tracereplay.ingest.document import truncated
 from tracereplay.model.base import encodable
 from tracereplay.model.category import Category
 from tracereplay.model.trace import Flaw, ToolCall, ToolResult, Turn
@@ -110,10 +111,6 @@ def with_tools(turn: Turn, calls: Sequence[ToolCall], results: Iterable[ToolResu
     return turn.model_copy(
         update={"calls": tuple(paired), "unrequested_results": tuple(unrequested)}
     )
-
-
-def truncated(message: str) -> Flaw:
-    return Flaw(category=Category.TRUNCATED, message=message)
 
 
 def _bad_call(message: str) -> Flaw:

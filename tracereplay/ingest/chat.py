@@ -44,7 +44,7 @@ def _first(document: Document) -> Any:
 
 
 def _unwrapped(value: Any, depth: int = 2) -> Any:
-    if not isinstance(value, dict) or not depth or any(key in value for key in records.CODE_KEYS):
+    if not isinstance(value, dict) or not depth or records.has_code(value):
         return value
     inner = [_unwrapped(value[key], depth - 1) for key in _WRAPPERS if key in value]
     return dict(ChainMap(value, *(each for each in reversed(inner) if isinstance(each, dict))))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tracereplay.ingest.calls import KERNEL_TOOLS, read_call
-from tracereplay.ingest.document import Document, Tool
+from tracereplay.ingest.document import Document, Tool, truncated
 from tracereplay.ingest.prompt import reference_in
 from tracereplay.ingest.reply import code_in
 from tracereplay.ingest.values import Json, role_of, text_of
@@ -184,7 +184,7 @@ def _why_no_attempt(conversation: _Conversation) -> Flaw:
         message = f"the code is in a tool call that is not read; pass --tool {unread}"
         return Flaw(category=Category.UNREADABLE, message=message)
     if not conversation.replies:
-        return Flaw(category=Category.TRUNCATED, message="the transcript stops before any reply")
+        return truncated("the transcript stops before any reply")
     message = "no tool call has kernel_code, and no reply has code; --tool names another argument"
     return Flaw(category=Category.NO_SUBMISSION, message=message)
 

@@ -123,10 +123,14 @@ def _why_not_json(error: Exception) -> str:
     return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
+def truncated(message: str) -> Flaw:
+    return Flaw(category=Category.TRUNCATED, message=message)
+
+
 def cut_off(trace: Trace, where: str) -> Trace:
     """Its whole attempts are kept, but the one that it stands or falls by is not known."""
     attempts = tuple(each.model_copy(update={"final": False}) for each in trace.attempts)
-    flaw = Flaw(category=Category.TRUNCATED, message=f"the log stops {where}")
+    flaw = truncated(f"the log stops {where}")
     return trace.model_copy(update={"attempts": attempts, "flaw": flaw})
 
 

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from tracereplay.ingest.calls import CLIP_MARK, SUBMIT, truncated
+from tracereplay.ingest.calls import CLIP_MARK, SUBMIT
+from tracereplay.ingest.document import truncated
 from tracereplay.ingest.reply import code_in
 from tracereplay.model.category import Category, Owner
 from tracereplay.model.options import Precision, Protocol

@@ -78,10 +78,14 @@ def _is_closed(line: str, error: json.JSONDecodeError) -> bool:
     return "}" in line[error.pos :] and not error.msg.startswith("Unterminated")
 
 
+def has_code(value: object) -> bool:
+    return isinstance(value, dict) and any(key in value for key in CODE_KEYS)
+
+
 def _trace(record: object, source: str, line_id: str) -> Trace:
     if not isinstance(record, dict):
         raise _BadRecordError("the record is not a JSON object")
-    if not any(key in record for key in CODE_KEYS):
+    if not has_code(record):
         raise _BadRecordError(f"the record has none of the keys {', '.join(CODE_KEYS)}")
     code = _code(record, CODE_KEYS)
     flaw = Flaw(category=Category.NO_SUBMISSION, message="the record's code is null")

@@ -93,8 +93,10 @@ class References:
             level = level or int(named_level[1])
         paths = self._by_name.get(name)
         # A number alone must not override a name that says it is another problem.
-        numbered = _NUMBER_AS_NAME.fullmatch(name) if trace.problem else None
-        number = int(numbered[1]) if numbered else None if trace.problem else trace.problem_number
+        number = trace.problem_number
+        if trace.problem:
+            numbered = _NUMBER_AS_NAME.fullmatch(name)
+            number = int(numbered[1]) if numbered else None
         if not paths and number is not None:
             paths = self._by_number.get(number)
         fitting = [

@@ -39,23 +39,23 @@ def read(document: Document) -> Iterator[Trace]:
 def _json_rows(document: Document) -> list[Any]:
     first = document.first_value
     rows = first if isinstance(first, list) else []
-    if isinstance(first, dict) and not _has_code(first):
+    if isinstance(first, dict) and not records.has_code(first):
         wrapped = (each for each in first.values() if isinstance(each, list))
         if rows := next((each for each in wrapped if any(map(_is_whole_record, each))), []):
             return rows
     # A record that is all on its line is JSON Lines, whose reader can pass over a bad line.
     if isinstance(first, dict) and not _FIRST_LINE_CLOSES.match(document.text):
         rows = [value for _, value in document.values()]
-    return rows if any(map(_has_code, rows)) else []
-
-
-def _has_code(row: Any) -> bool:
-    return isinstance(row, dict) and any(key in row for key in records.CODE_KEYS)
+    return rows if any(map(records.has_code, rows)) else []
 
 
 def _is_whole_record(row: Any) -> bool:
     """Many things that are no record have a key `code`, and so may the turns of an unknown log."""
-    return _has_code(row) and not records.OTHER_KEYS.isdisjoint(row) and set(row) != {"id", "code"}
+    return (
+        records.has_code(row)
+        and not records.OTHER_KEYS.isdisjoint(row)
+        and set(row) != {"id", "code"}
+    )
 
 
 def _csv_header(document: Document) -> tuple[int, str] | None:

@@ -51,7 +51,7 @@ def what_stopped_it(scene: Scene) -> list[Finding]:
         return [explain(raised, scene)]
     # What it raised may be an echo of the obstacle or a fault of its own; the reader needs both.
     message = f"{lacking[0].message}; it went on, and raised {_summary(raised)}"
-    return [blocked(lacking[0].model_copy(update={"message": message}), raised.line)]
+    return [replayed(lacking[0].category, message, raised.line)]
 
 
 def _summary(raised: Raised) -> str:

@@ -75,11 +75,7 @@ def explain_recorded(attempt: Attempt, code: str) -> Finding | None:
     if attempt.recorded != "fail" or not text:
         return None
     explanation = (
-        (
-            _matching(_STATIC_CHECKS, text)
-            if text.startswith("static_check FAILED: strict")
-            else None
-        )
+        _static_check(text)
         or _build_error(text, code)
         or _matching(_HARNESS_MESSAGES, text)
         or _exception(text)
@@ -120,6 +116,11 @@ def _build_error(text: str, code: str) -> Explanation | None:
     if obstacle and obstacle.category is Category.MISSING_TOOL:
         return Category.HARNESS_ERROR, error.message, None
     return build.explain(error, code)
+
+
+def _static_check(text: str) -> Explanation | None:
+    is_strict = text.startswith("static_check FAILED: strict")
+    return _matching(_STATIC_CHECKS, text) if is_strict else None
 
 
 def _error_at_import(text: str) -> Explanation | None:
