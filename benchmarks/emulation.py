@@ -24,6 +24,8 @@ from tracereplay.source import cpp
 UNMENDED_EVERY = 4
 LARGEST = {"batch_size": 4}
 LARGEST_SIZE = 64
+# A few kernels never end, and each holds the GPU for a whole time-out.
+OPTIONS = {"cuda": {"timeout": 15}, "cpu": {}}
 
 
 def mended(code):
@@ -114,7 +116,9 @@ def main():
     for device in devices:
         path = corpus.write(records(Path(source)), Path(folder, "records.jsonl"))
         with without_stock_builds():
-            tracereplay.diagnose(path, device=device, timing=False, out=Path(folder, device))
+            tracereplay.diagnose(
+                path, device=device, timing=False, out=Path(folder, device), **OPTIONS[device]
+            )
     if all(Path(folder, device).exists() for device in ("cuda", "cpu")):
         report(*(tracereplay.load(Path(folder, device)) for device in ("cuda", "cpu")))
 
