@@ -13,9 +13,7 @@ from tracereplay.replay.station import Station
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--stock", action="store_true", help="also run the stock builds (minutes each)"
-    )
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
 def pytest_runtest_setup(item):
@@ -23,8 +21,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU")
     if item.get_closest_marker("shared") and not (SHARED / "corpus").is_dir():
         pytest.skip("needs the corpus in ../shared")
-    if item.get_closest_marker("stock") and not item.config.getoption("--stock"):
-        pytest.skip("a stock build takes minutes; pass --stock")
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("is slow; pass --slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -21,7 +21,8 @@ KERNELS = ROOT / "tests/kernels"
 SHARED = Path(os.environ.get("TRACEREPLAY_SHARED", ROOT.parent / "shared"))
 TRACEREPLAY = [sys.executable, "-m", "tracereplay"]
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+ON_GPU = pytest.param("cuda", marks=pytest.mark.gpu)
+DEVICES = ["cpu", ON_GPU]
 
 SWISH = (KERNELS / "swish.py").read_text()
 SWISH_REFERENCE = (KERNELS / "swish_reference.py").read_text()

@@ -6,7 +6,7 @@ import json
 import pytest
 
 import tracereplay
-from tests.support import DEVICES, SHARED
+from tests.support import DEVICES, ON_GPU, SHARED
 from tracereplay.ingest.files import read_file
 from tracereplay.model.base import sha256
 from tracereplay.source.prepare import prepare
@@ -114,7 +114,7 @@ def test_the_seeds_launch_is_refused(device):
     assert "49,152" in refusal.message
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", [pytest.param("cpu", marks=pytest.mark.slow), ON_GPU])
 def test_each_case_gets_its_category(device):
     cases = lines_of(CASES)
     results = {
@@ -138,6 +138,7 @@ def test_the_pages_that_wear_a_wrong_badge():
     assert findings["message"].str.contains("badge says correct.*did not compile").sum() == 7
 
 
+@pytest.mark.slow
 def test_the_whole_corpus_is_read_with_no_flags():
     run = tracereplay.diagnose(SHARED / "corpus", depth="static", attempts="all")
     assert "log.unreadable" not in set(run.findings["category"])

@@ -69,7 +69,7 @@ def test_what_the_fast_build_makes_is_right(fast_only, name):
     assert fast_only[name].verdict == "pass", fast_only[name].findings
 
 
-@pytest.mark.stock
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TRAPS)
 def test_stock_build_does_what_the_trap_says(stock, name):
     assert stock[name].build == "stock"
